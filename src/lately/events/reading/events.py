@@ -1,0 +1,102 @@
+"""`read`: the steps in order, and the account of what was understood."""
+
+import logging
+from dataclasses import replace
+from typing import Unpack
+
+import polars as pl
+
+from lately.errors import InputError
+from lately.events.reading.columns import find_columns
+from lately.events.reading.items import commonest, read_catalog
+from lately.events.reading.kinds import weigh
+from lately.events.reading.options import ReadOptions, Source
+from lately.events.reading.raw import counted, quoted
+from lately.events.reading.rows import clean_rows
+from lately.events.reading.sources import open_source
+from lately.events.table import Events
+
+log = logging.getLogger("lately")
+
+
+def read(source: Source, **options: Unpack[ReadOptions]) -> Events:
+    """Read events from a file, a folder, several of either, "-", a database URL, or a polars or pandas frame.
+
+    The format, the columns and the spelling of times are worked out, and `summary()` says what was
+    understood. Where the data leaves a doubt, `InputError` names the option that settles it.
+
+    user_column, item_column, rating_column, time_column, event_column, quantity_column, status_column,
+    title_column: a name or a position from 1; "none" for no such column.
+    time_format: a layout such as "%d/%m/%Y", or a unit: "s", "ms", "us", "ns" or "excel".
+    event_weights: a weight for each type of event, as in {"view": 1, "purchase": 5}.
+    items: a table of titles and categories.
+    skip_bad_rows: leave out and count the rows that cannot be read.
+    encoding, separator: of a text file. sheet: of a workbook. table, query: for a database.
+    """
+    return understand(source, options)[0]
+
+
+def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, str]]:
+    """The events, and the column that each role was read from."""
+    if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
+        raise InputError(
+            f"There is no option {quoted(unknown)}. Use {', '.join(ReadOptions.__annotations__)}."
+        )
+    if isinstance(source, Events):
+        return _with_items(source, options), {}
+    raws = open_source(source, options, ("user", "item"))
+    name = raws[0].name if len(raws) == 1 else counted(len(raws), "file")
+    tables = [(raw, find_columns(raw, options)) for raw in raws if not raw.head.is_empty()]
+    if not tables:
+        raise InputError(
+            f"{name} has no events: it is empty. Give a table with a user and an item in each row."
+        )
+    columns = {role: column for role, column in tables[0][1].items() if role != "order"}
+    rows = clean_rows(tables, options)
+    frame, notes, weights = rows.frame, rows.notes, None
+    if "event" in columns:
+        frame, weights = weigh(frame, options.get("event_weights"), notes, rows.losses)
+    elif options.get("event_weights"):
+        raise InputError(
+            f"{name} has no column of event types for --event-weight. Name it with --event-column."
+        )
+    if frame.is_empty():
+        raise InputError(" ".join([f"{name} has no events.", *notes, *rows.losses, "Check the columns."]))
+    if "quantity" in frame.columns:
+        frame = frame.with_columns(pl.col("quantity").replace(0, None))
+    if "rating" in columns and (unrated := frame["rating"].null_count()):
+        notes.append(f"No rating in {counted(unrated, 'row')}.")
+    if "time" not in frame.columns:
+        notes.append("No time column, so all events count as equally recent.")
+    said = (
+        f"{role} = {quoted([column]) if tables[0][0].named else column}" for role, column in columns.items()
+    )
+    events = Events.from_frame(
+        frame.drop("event", "title", "category", strict=False),
+        text_ids=rows.text_ids,
+        catalog=commonest(frame, columns.get("category", "")),
+        event_weights=weights,
+        notes=[
+            f"Columns: {', '.join(said)}{'' if 'rating' in columns else '; no ratings'}.",
+            *notes,
+            *rows.losses,
+        ],
+    )
+    events = _with_items(events, options)
+    log.log(logging.WARNING if rows.losses else logging.INFO, "%s", events.summary())
+    return events, columns
+
+
+def _with_items(events: Events, options: ReadOptions) -> Events:
+    if (items := options.get("items")) is None:
+        return events
+    catalog = read_catalog(items, events.items, options.get("encoding"))
+    missing = int((catalog.rows(events.items) < 0).sum())
+    if missing == len(events.items) > 0:
+        raise InputError(
+            f"No item of the events ({quoted(events.items.tolist(), 3)}) is among those of --items "
+            f"({quoted(catalog.items.tolist(), 3)}). Give a table with the same ids."
+        )
+    notes = [f"The table of items lacks {counted(missing, 'item')}."] if missing else []
+    catalog = catalog.plus(events.catalog) if events.catalog else catalog
+    return replace(events, catalog=catalog, notes=(*events.notes, *notes))

@@ -1,0 +1,46 @@
+"""Pairs and lists of ids, which are often this program's own earlier output."""
+
+import logging
+import os
+from typing import Unpack
+
+import polars as pl
+
+from lately.events.ids import Ids
+from lately.events.reading.columns import find_columns
+from lately.events.reading.options import ReadOptions, Source
+from lately.events.reading.rows import clean_rows
+from lately.events.reading.sources import contents, open_source, refusing
+from lately.events.reading.unpack import decode, start_of
+from lately.events.reading.values import tidy_ids
+
+
+def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
+    """`user` and `item` in the order given, from any table that has both. It may be empty."""
+    raws = [raw for raw in open_source(source, options, ("user", "item")) if not raw.head.is_empty()]
+    if not raws:
+        return pl.DataFrame(schema={"user": pl.String, "item": pl.String})
+    rows = clean_rows([(raw, find_columns(raw, options, ("user", "item"))) for raw in raws], options)
+    for note in rows.notes + rows.losses:
+        logging.getLogger("lately").info(note)
+    pairs = rows.frame
+    for role in rows.text_ids:
+        text = pairs[role].cast(pl.String)
+        ids, places = Ids.encode(text if raws[0].records else _unguarded(text), from_text=True)
+        pairs = pairs.with_columns(ids.series(role).gather(places))
+    return pairs
+
+
+def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
+    """One id a line, in order. "-" is standard input."""
+    with refusing(os.fspath(path)):
+        name, data = contents(os.fspath(path))
+        lines = decode(name, start_of(data), encoding).splitlines()
+    ids: list[str] = _unguarded(tidy_ids(pl.Series(lines, dtype=pl.String))).drop_nulls().to_list()
+    return ids
+
+
+def _unguarded(text: pl.Series) -> pl.Series:
+    """Without the ' that our CSV output puts before text that a spreadsheet would run."""
+    guarded = text.str.contains(r"^'[-=+@\t\r]") & ~text.str.contains(r"^'[-+]?\d+(\.\d+)?$")
+    return text.str.slice(1).zip_with(guarded.fill_null(False), text)

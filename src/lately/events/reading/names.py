@@ -1,0 +1,115 @@
+"""The usual names of columns, and which row of a file holds them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from lately.events.reading.options import ReadOptions
+
+_ID = "(u?u?id|idx|no|nr|num|nummer|number|key|code|ref|hash)"
+_USER = (
+    "(user|usr|customer|cust|client|reviewer|visitor|member|shopper|buyer|patron|reader|listener|viewer"
+    "|subscriber|player|student|learner|borrower|rater|guest|consumer|household|kunden?|cliente|usuario)"
+)
+_ITEM = (
+    "(item|product|prod|movie|film|book|track|song|article|business|game|anime|video|recipe|beer|joke"
+    "|course|stock|goods|listing|offering|artikel|produkt|produit|producto)"
+)
+_OTHER_ITEM = (
+    "(artist|album|app|show|series|episode|content|news|post|page|venue|place|location|poi|restaurant|hotel"
+    "|variant|work|media|gmap|job|repo|object|document|doc|story|podcast|program|part|material|title)"
+)
+_WHEN = "(date|time|datetime|timestamp|ts|at|on|dt)"
+_EVENT = (
+    "(event|invoice|order|orderpurchase|purchased?|transaction|trans|txn|sales?|review(ed)?|rating|rated"
+    "|created?|creation|interaction|view(ed)?|watch(ed)?|play(ed)?|listen(ed)?|click(ed)?|visit(ed)?"
+    "|ordered|occurred|added|checkout|loan|borrow(ed)?|bestell|rechnungs)"
+)
+
+# For each role, patterns from the surest to the last resort. Two matches of one pattern are a tie.
+NAMES = {
+    "user": [
+        f"{_USER}(unique|pseudo)?{_ID}|id{_USER}|uid|fullvisitorid",
+        f"{_USER}|u",
+        f"(account|person|profile|contact|author|steam|distinct){_ID}",
+        f"({_USER}|contact)?e?mail(address)?",
+        f"({_USER}|(review)?profile)name|account|person|login",
+        f"(user)?(session|anonymous|device|cookie|visit){_ID}?",
+    ],
+    "item": [
+        f"{_ITEM}{_ID}|id{_ITEM}|iid|(lineitem|variant|product|item)?sku{_ID}?|asin|isbn(10)?",
+        f"{_ITEM}|i",
+        f"{_OTHER_ITEM}{_ID}|parentasin|isbn13|ean|upc|gtin|barcode|tconst|imdbid",
+        f"(line)?{_ITEM}(name|title|description)|title",
+        f"{_OTHER_ITEM}(name|url|path)?|url",
+    ],
+    "rating": [
+        f"({_ITEM}|user|my|review|star|overall|customer)?(ratings?|stars?)(value)?|(review)?overall"
+        "|(user|my|review)?score|bewertung|valoracion"
+    ],
+    "time": [
+        "unix.*time.*|(time(stamp)?)?(unix|epoch)(ms|s|seconds)?",
+        f"({_EVENT}?({_WHEN}|datum)|date(of)?{_EVENT}|created)(utc|gmt|ms|us|ns|s|local)?"
+        "|tdat|tstamp|fecha|zeit|zeitstempel|when|t",
+    ],
+    "event": [
+        "(event|action|behaviou?r|interaction|activity|transaction)(type|name|kind)?",
+        "type|kind",
+    ],
+    "quantity": [
+        "(lineitem|item|order|product|net)?(quantity|qty)(ordered|sold|purchased)?|units(sold)?|menge|quantite"
+    ],
+    "status": ["(order|financial)status", "status"],
+    "order": [f"(order|invoice){_ID}?", "name"],
+    "title": [f"(line)?{_ITEM}(name|title)", "title", f"{_ITEM}?(description|desc)|bezeichnung", _ITEM],
+    "category": [f"{_ITEM}?(categor(y|ies)|genres?)(name|code)?", "(main|primary)category|department"],
+}
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """`Customer ID`, `customer_id` and RecBole's `customer_id:token` are all `customerid`."""
+    name = re.sub(r":(token|float)(_seq)?$|(?<=\w) ?[(\[].*[)\]]$", "", name.strip().casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name).replace("#", "no"))
+
+
+def matches(patterns: Sequence[str], names: Iterable[str]) -> list[list[str]]:
+    """The names that fit each pattern, where any do. A nested `a.b` also goes by `b`."""
+    spellings = {name: {plain(name), plain(name.rpartition(".")[2])} for name in names}
+    found = [[n for n, ways in spellings.items() if any(re.fullmatch(p, w) for w in ways)] for p in patterns]
+    return [group for group in found if group]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a date, as no column name is."""
+    return bool(re.fullmatch(r"[-+]?\d[-+\d.,:/ TZe]*", cell))
+
+
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
+    """The row where the table starts, below any titles, and whether that row names the columns."""
+    given = {plain(str(v)) for key, v in options.items() if key.endswith("_column") and v is not None}
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows[:50]]
+    usual = sorted(len(cells) for cells in filled if cells)
+    start = next((at for at, cells in enumerate(filled) if cells), 0)
+    titled = None
+    for at, cells in enumerate(filled):
+        if sum(map(is_value, cells)) * 2 > len(cells) > 1 and titled is None:
+            return at, False
+        words = [cell for cell in cells if len(cell) < 60 and not is_value(cell)]
+        roles = [role for role in ("user", "item") if matches(NAMES[role], words)]
+        if len(words) > 1 and len(roles) + len(given & set(map(plain, words))) >= 2:
+            return at, True
+        if titled is None and cells and len(cells) * 2 > usual[len(usual) // 2]:
+            titled = at
+        if titled is not None and at > titled + 20:
+            break
+    start = start if titled is None else titled
+    cells = filled[start] if filled else []
+    if any(map(is_value, cells)):
+        return start, False
+    known = any(matches([*patterns, "id"], cells) for patterns in NAMES.values()) or given & {
+        *map(plain, cells)
+    }
+    below = [is_value(cell) for cells in filled[start + 1 : start + 4] for cell in cells]
+    return start, bool(known) or any(below)
