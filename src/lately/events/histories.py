@@ -1,0 +1,135 @@
+"""Events by row number: one sparse row a user. Training data and queries have this same shape."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lately.kernels.rows import entries_of, gather, group, pointers, sort_within, undo_returns
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+ABSENT = {"ratings": np.nan, "weights": 1.0, "quantities": np.nan}
+"""The optional columns, and what an event has where one is missing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Each row is sorted by item, time and rating, so nothing depends on the order that events came in."""
+
+    indptr: np.ndarray  # int64
+    items: np.ndarray  # int32
+    times: np.ndarray  # int64 microseconds since 1970, UTC; all 0 in data without times
+    ratings: np.ndarray | None = None  # float64 like the next two; NaN where an event has none
+    weights: np.ndarray | None = None
+    quantities: np.ndarray | None = None  # below 0 for a return
+
+    @classmethod
+    def build(cls, n_rows: int, rows: np.ndarray, items: np.ndarray, **columns: np.ndarray) -> "Histories":
+        """Sort events, given as one int32 row and item each, `times`, and any optional columns."""
+        indptr, order = group(rows, n_rows)
+        items = sort_within(indptr, order, items)
+        repeat = _repeats(indptr, items)
+        if repeat.any():
+            places = np.flatnonzero(repeat | np.roll(repeat, -1))
+            among = order[places]
+            keys = [np.nan_to_num(columns[name][among], nan=-np.inf) for name in ABSENT if name in columns]
+            pair = np.cumsum(~repeat[places])
+            order[places] = among[np.lexsort([*reversed(keys), columns["times"][among], pair])]
+        return cls(indptr, items, **{name: gather(values, order) for name, values in columns.items()})
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def rows(self) -> np.ndarray:
+        """The row of each event."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        found = {name: getattr(self, name) for name in ("items", "times", *ABSENT)}
+        return {name: values for name, values in found.items() if values is not None}
+
+    def column(self, name: str) -> np.ndarray:
+        """A column, filled in where it is missing."""
+        values: np.ndarray | None = getattr(self, name)
+        return np.full(len(self.items), ABSENT[name]) if values is None else values
+
+    def between(self, start: int, stop: int) -> "Histories":
+        """Rows `start` to `stop`, without a copy."""
+        indptr = self.indptr[start : stop + 1]
+        return self._at(indptr - indptr[0], slice(indptr[0], indptr[-1]))
+
+    def take(self, rows: np.ndarray) -> "Histories":
+        """The given rows. Row -1 is an empty history."""
+        if len(rows) == 1 and rows[0] >= 0:
+            return self.between(rows[0], rows[0] + 1)
+        return self._at(*entries_of(self.indptr, rows))
+
+    def select(self, keep: np.ndarray) -> "Histories":
+        """The same rows with only the events where `keep` holds."""
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep)
+        return self._at(kept.searchsorted(self.indptr), kept)
+
+    def plus(self, other: "Histories") -> "Histories":
+        """Each row together with the same row of `other`."""
+        if not len(other.items):
+            return self
+        names = {*self.columns(), *other.columns()}
+        columns = {name: np.concatenate([self.column(name), other.column(name)]) for name in names}
+        return Histories.build(len(self), np.concatenate([self.rows(), other.rows()]), **columns)
+
+    def relabel(self, n_rows: int, new_rows: np.ndarray, new_items: np.ndarray) -> "Histories":
+        """The same events under other row numbers. Only what has no events may map to -1."""
+        columns = self.columns() | {"items": gather(new_items, self.items)}
+        if any((np.diff(new[new >= 0]) < 0).any() for new in (new_rows, new_items)):
+            return Histories.build(n_rows, np.repeat(new_rows, self.sizes), **columns)
+        sizes = np.zeros(n_rows, np.int64)
+        sizes[new_rows[new_rows >= 0]] = self.sizes[new_rows >= 0]
+        return Histories(pointers(sizes), **columns)
+
+    def transpose(self, n_items: int) -> "Histories":
+        """One row an item, whose `items` are the users."""
+        indptr, order = group(self.items, n_items)
+        columns = self.columns() | {"items": self.rows()}
+        return Histories(indptr, **{name: gather(values, order) for name, values in columns.items()})
+
+    def pair_pointers(self) -> np.ndarray:
+        """Pointers to the events of each pair of user and item."""
+        return np.flatnonzero(np.append(~_repeats(self.indptr, self.items), True))
+
+    def latest(self) -> "Histories":
+        """One event a pair: the latest, and at equal times the higher rating, with the pair's top weight."""
+        repeat = _repeats(self.indptr, self.items)
+        if not repeat.any():
+            return self
+        pairs = self.select(~np.roll(repeat, -1))
+        if self.weights is None:
+            return pairs
+        return replace(pairs, weights=np.maximum.reduceat(self.weights, np.flatnonzero(~repeat)))
+
+    def net(self) -> "Histories":
+        """Without returns, and without the purchases that they undo."""
+        if self.quantities is None or not (self.quantities < 0).any():
+            return self
+        # Each pair's events are in time order, which is what decides the purchase that a return undoes.
+        left = self.quantities.copy()
+        undo_returns(self.pair_pointers(), left)
+        return replace(self, quantities=left).select(~(left <= 0))
+
+    def _at(self, indptr: np.ndarray, entries: np.ndarray | slice) -> "Histories":
+        return Histories(indptr, **{name: values[entries] for name, values in self.columns().items()})
+
+
+def _repeats(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Whether each event is on the same pair as the one before it."""
+    repeat = np.zeros(len(items) + 1, bool)
+    np.equal(items[1:], items[:-1], out=repeat[1:-1])
+    repeat[indptr] = False
+    return repeat[:-1]

@@ -1,0 +1,209 @@
+"""The user's ids, and the row numbers that stand for them inside the package.
+
+Looking up and returning ids needs only numpy and polars' constructors, which are safe in a forked child.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lately.errors import InputError
+from lately.kernels.rows import count, entries_of, gather, pointers
+
+Id = int | str
+_INTEGER = "-?[0-9]{1,1000}"
+_is_integer = re.compile(_INTEGER).fullmatch
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """Strings as two arrays, so that a model file can map them without reading them."""
+
+    offsets: np.ndarray
+    utf8: np.ndarray
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Texts":
+        encoded = [string.encode() for string in strings]
+        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return cls(pointers(sizes), np.frombuffer(bytearray(b"".join(encoded)), np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> str:
+        return str(self.utf8.data[self.offsets[row] : self.offsets[row + 1]], "utf-8")
+
+    def take(self, rows: np.ndarray) -> "Texts":
+        offsets, entries = entries_of(self.offsets, rows)
+        return Texts(offsets, self.utf8[entries])
+
+    def tolist(self, rows: np.ndarray | None = None) -> list[str]:
+        """The strings at `rows`, or all. Row -1 is the empty string."""
+        if rows is not None and len(rows) > len(self):
+            decoded: list[str] = np.array([*self.tolist(), ""], object)[rows].tolist()
+            return decoded
+        rows = np.arange(len(self)) if rows is None else rows
+        spans = zip(self.offsets[rows].tolist(), self.offsets[rows + 1].tolist(), strict=True)
+        data = self.utf8.data
+        return [str(data[start:stop], "utf-8") for start, stop in spans]
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """Distinct ids in the order that breaks ties: numeric where all are integers, else by code point."""
+
+    values: np.ndarray | Texts
+    numeric: bool = True
+    categorical: bool = False
+
+    @classmethod
+    def encode(cls, column: pl.Series, *, from_text: bool = False) -> tuple["Ids", np.ndarray]:
+        """The distinct ids of a column without nulls, and the row of each entry."""
+        if column.dtype.is_integer():
+            values, rows = _distinct(column.to_numpy())
+            return cls(values), rows
+        categorical = column.dtype != pl.String and not from_text
+        if column.dtype == pl.String:
+            column = column.cast(pl.Categorical(pl.Categories.random()))
+        codes, rows = _distinct(column.to_physical().to_numpy())
+        texts = pl.Series(codes).cat.to(column.dtype).cast(pl.String)
+        integers = texts.cast(pl.Int64, strict=False)
+        if from_text and integers.cast(pl.String).eq_missing(texts).all():
+            values, ranks = _distinct(integers.to_numpy())
+            return cls(values), gather(ranks, rows)
+        numeric = texts.str.contains(f"^{_INTEGER}$").all()
+        strings = texts.to_list()
+        order = _numeric_order(strings) if numeric else texts.arg_sort().to_list()
+        ids = cls(Texts.of(strings[at] for at in order), numeric, categorical)
+        return ids, gather(np.argsort(order).astype(np.int32), rows)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, ids: Iterable[Any]) -> np.ndarray:
+        """The row of each id, or -1. `42` and `"42"` are one id."""
+        if isinstance(self.values, Texts):
+            texts = [str(plain_id(id_)) for id_ in _listed(ids)]
+            if len(texts) * 30 < len(self):  # a few look-ups are not worth decoding every id
+                return np.array([self._search(self.values, text) for text in texts], np.int32)
+            return np.array([self._row_by_text.get(text, -1) for text in texts], np.int32)
+        integers, valid = _as_integers(ids, self.values.dtype)
+        if not len(self):
+            return np.full(len(integers), -1, np.int32)
+        rows = np.minimum(self.values.searchsorted(integers), len(self) - 1)
+        return np.where(valid & (self.values[rows] == integers), rows, -1).astype(np.int32)
+
+    def tolist(self, rows: np.ndarray | None = None) -> list[Any]:
+        if isinstance(self.values, Texts):
+            return self.values.tolist(rows)
+        ids: list[int] = (self.values if rows is None else self.values[rows]).tolist()
+        return ids
+
+    def series(self, name: str, rows: np.ndarray | None = None) -> pl.Series:
+        """The ids at `rows`, or all, in the type that they came in."""
+        if isinstance(self.values, Texts):
+            return pl.Series(name, self.tolist(rows), pl.Categorical if self.categorical else pl.String)
+        return pl.Series(name, self.values if rows is None else self.values[rows])
+
+    def like(self, ids: Iterable[Any]) -> "Ids":
+        """Any ids, unsorted and perhaps unknown, in this type where all fit it. Only for output."""
+        if not isinstance(self.values, Texts):
+            integers, valid = _as_integers(ids, self.values.dtype)
+            if valid.all():
+                return Ids(integers)
+        return replace(self, values=Texts.of(str(plain_id(id_)) for id_ in _listed(ids)))
+
+    def keep(self, used: np.ndarray) -> tuple["Ids", np.ndarray]:
+        """Only the ids where `used` holds, and the new row of each old one."""
+        kept = np.flatnonzero(used)
+        ids = replace(self, values=self.values.take(kept))
+        rows = np.full(len(self), -1, np.int32)
+        rows[kept] = np.arange(len(kept))
+        if not ids.numeric and all(map(_is_integer, ids.tolist())):  # the order depends on what is left
+            ids, rows[kept] = Ids.encode(ids.series(""))
+        return ids, rows
+
+    def union(self, other: "Ids") -> tuple["Ids", np.ndarray, np.ndarray]:
+        """The ids of both, in this type where they fit it, and the new row of each one's rows."""
+        mine, theirs = self.series(""), self.like(other.series("")).series("")
+        as_text = mine.dtype != theirs.dtype
+        both = pl.concat([part.cast(pl.String) if as_text else part for part in (mine, theirs)])
+        ids, rows = Ids.encode(both, from_text=as_text)
+        return ids, rows[: len(self)], rows[len(self) :]
+
+    @cached_property
+    def _row_by_text(self) -> dict[str, int]:
+        return {text: row for row, text in enumerate(self.tolist())}
+
+    def _search(self, texts: Texts, text: str) -> int:
+        if self.numeric and not _is_integer(text):
+            return -1
+        key: Any = _numeric_key if self.numeric else str
+        row = bisect_left(texts, key(text), key=key)
+        return row if row < len(texts) and texts[row] == text else -1
+
+
+def plain_id(value: Any) -> Id:
+    """An id as an int or a str. A whole float, as spreadsheets and pandas give, is its integer."""
+    if type(value) is int or isinstance(value, str):
+        return value
+    if isinstance(value, Real) and value % 1 == 0:
+        return int(value)  # type: ignore[call-overload, no-any-return]
+    if value is None or isinstance(value, Iterable) or value != value:
+        raise InputError(f"{value!r} is not an id. Give an integer or a string.")
+    return str(value)
+
+
+def id_list(ids: Any) -> Sequence[Any]:
+    """One id or many, as many."""
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        return [ids]
+    return ids if isinstance(ids, np.ndarray | pl.Series) else list(ids)  # type: ignore[return-value]
+
+
+def _listed(ids: Iterable[Any]) -> Iterable[Any]:
+    return ids.to_list() if isinstance(ids, pl.Series) else ids
+
+
+def _numeric_key(text: str) -> tuple[int, str]:
+    return int(text), text
+
+
+def _numeric_order(texts: list[str]) -> list[int]:
+    return sorted(range(len(texts)), key=lambda at: _numeric_key(texts[at]))
+
+
+def _as_integers(ids: Iterable[Any], dtype: np.dtype[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The ids as `dtype`, and which of them are integers that fit it."""
+    limits = np.iinfo(dtype)
+    if isinstance(ids, pl.Series) and ids.dtype.is_integer() and not ids.has_nulls():
+        ids = ids.to_numpy()
+    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
+        return ids.astype(dtype), (ids >= limits.min) & (ids <= limits.max)
+    low, high, integers, valid = limits.min, limits.max, [], []
+    for id_ in map(plain_id, _listed(ids)):
+        if isinstance(id_, str) and _is_integer(id_) and str(int(id_)) == id_:
+            id_ = int(id_)
+        valid.append(isinstance(id_, int) and low <= id_ <= high)
+        integers.append(id_ if valid[-1] else 0)
+    return np.array(integers, dtype), np.array(valid, bool)
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, in linear time where the values lie close together."""
+    if len(values) and values.min() >= 0 and (size := int(values.max()) + 1) < min(4 * len(values), 2**31):
+        places = values.astype(np.int32)
+        present = count(places, size) > 0
+        return np.flatnonzero(present).astype(values.dtype), gather(present.cumsum(dtype=np.int32) - 1, places)
+    column = pl.Series(values)
+    distinct = column.unique().sort()
+    rows = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.Int32, eager=True))
+    return distinct.to_numpy(writable=True), rows.to_numpy().astype(np.int32)

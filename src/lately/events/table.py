@@ -1,0 +1,162 @@
+"""`Events`: the one checked table that every reader gives and every method takes."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lately.errors import InputError
+from lately.events.catalog import Catalog
+from lately.events.histories import Histories
+from lately.events.ids import Ids
+from lately.kernels.rows import count
+
+MAX_EVENTS = 2**31 - 1
+_COLUMNS = {"rating": "ratings", "weight": "weights", "quantity": "quantities"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """Who did what, and when. Every user and item in it has at least one event."""
+
+    users: Ids
+    items: Ids
+    log: Histories
+    timed: bool = True
+    catalog: Catalog | None = None
+    event_weights: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    ledger: "Events | None" = None
+    """Where there are returns, the rows as they came. A cut or an update nets them anew from these."""
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pl.DataFrame,
+        *,
+        text_ids: Collection[str] = (),
+        catalog: Catalog | None = None,
+        event_weights: Mapping[str, float] | None = None,
+        notes: Sequence[str] = (),
+    ) -> "Events":
+        """From clean columns `user`, `item`, and any of `time` (µs), `rating`, `weight` and `quantity`."""
+        if len(frame) > MAX_EVENTS:
+            raise InputError(f"One model holds {MAX_EVENTS:,} events at most. Use fewer, or lately.spark.")
+        users, user_rows = Ids.encode(frame["user"], from_text="user" in text_ids)
+        items, item_rows = Ids.encode(frame["item"], from_text="item" in text_ids)
+        timed = "time" in frame.columns
+        log = Histories.build(
+            len(users),
+            user_rows,
+            item_rows,
+            times=frame["time"].to_numpy() if timed else np.zeros(len(frame), np.int64),
+            **{
+                ours: frame[name].cast(pl.Float64).to_numpy()
+                for name, ours in _COLUMNS.items()
+                if name in frame.columns and frame[name].count()
+            },
+        )
+        events = cls(users, items, log, timed, catalog, dict(event_weights or {}), tuple(notes))._settled()
+        if events.ledger is None:
+            return events
+        is_return = log.column("quantities") < 0
+        returns = np.count_nonzero(is_return)
+        undone = len(log.select(~is_return).pair_pointers()) - len(events.log.pair_pointers())
+        note = f"Took {returns:,} returns off the purchases; {undone:,} pairs of user and item net to nothing."
+        return replace(events, notes=(*notes, note))
+
+    def __len__(self) -> int:
+        return len(self.log.items)
+
+    def __repr__(self) -> str:
+        return f"<Events: {self.summary()}>"
+
+    @property
+    def rated(self) -> bool:
+        """Whether any event has a rating."""
+        return self.log.ratings is not None and not np.isnan(self.log.ratings).all()
+
+    def summary(self) -> str:
+        """Counts, period, and what the reader understood and left out."""
+        counts = f"{len(self):,} events, {len(self.users):,} users, {len(self.items):,} items"
+        if self.timed and len(self):
+            counts += f", {moment(self.log.times.min()).date()} to {moment(self.log.times.max()).date()}"
+        return " ".join([counts + ".", *self.notes])
+
+    def to_frame(self) -> pl.DataFrame:
+        """`user`, `item`, and what there is of `rating`, `weight`, `quantity` and `time`, in `log`'s order."""
+        columns = self.log.columns()
+        series = [self.users.series("user").gather(self.log.rows())]
+        series += [self.items.series("item").gather(self.log.items)]
+        series += [pl.Series(n, columns[ours], nan_to_null=True) for n, ours in _COLUMNS.items() if ours in columns]
+        if self.timed:
+            series.append(pl.Series("time", self.log.times).cast(pl.Datetime("us", "UTC")))
+        return pl.DataFrame(series)
+
+    def select(self, keep: np.ndarray) -> "Events":
+        """The events where `keep` holds, one flag for each entry of `log`. Returns stay netted as they are."""
+        return self._with(self.log.select(keep))
+
+    def until(self, time: int) -> "Events":
+        """The events as they stood at `time` (µs): a later return has not yet undone its purchase."""
+        raw = self._raw()
+        return raw.select(raw.log.times <= time)._settled()
+
+    def during(self, after: int, until: int | None = None) -> "Events":
+        """The events later than `after`, up to and including `until`, for `plus` to add to earlier ones."""
+        raw = self._raw()
+        times = raw.log.times
+        return raw.select((times > after) & (until is None or times <= until))._settled()
+
+    def plus(self, other: "Events") -> "Events":
+        """The events of both, as if they had been read together."""
+        if self.timed != other.timed:
+            without, with_times = ("new", "earlier") if self.timed else ("earlier", "new")
+            raise InputError(
+                f"The {without} events have no times, and the {with_times} ones do. Give times in both or in neither."
+            )
+        mine, theirs = self._raw(), other._raw()
+        users, my_users, their_users = mine.users.union(theirs.users)
+        items, my_items, their_items = mine.items.union(theirs.items)
+        log = mine.log.relabel(len(users), my_users, my_items)
+        log = log.plus(theirs.log.relabel(len(users), their_users, their_items))
+        catalog = self.catalog or other.catalog
+        if self.catalog and other.catalog:
+            catalog = self.catalog.plus(other.catalog)
+        weights = {**self.event_weights, **other.event_weights}
+        return Events(users, items, log, self.timed, catalog, weights)._settled()
+
+    def without(self, users: Iterable[Any] = (), items: Iterable[Any] = ()) -> "Events":
+        """Erase users and items: their ids, their events, and the items' titles."""
+        raw, items = self._raw(), list(items)
+        gone = np.repeat(np.isin(np.arange(len(raw.users)), raw.users.rows(users)), raw.log.sizes)
+        gone |= np.isin(np.arange(len(raw.items)), raw.items.rows(items))[raw.log.items]
+        catalog = raw.catalog
+        if catalog and items:
+            catalog = catalog.without(catalog.items.rows(items))
+        return replace(raw, catalog=catalog, notes=()).select(~gone)._settled()
+
+    def _raw(self) -> "Events":
+        raw = self.ledger or self
+        return replace(self, users=raw.users, items=raw.items, log=raw.log, ledger=None)
+
+    def _settled(self) -> "Events":
+        net = self.log.net()
+        if net is self.log:
+            return self
+        return replace(self._with(net), ledger=Events(self.users, self.items, self.log))
+
+    def _with(self, log: Histories) -> "Events":
+        if log is self.log:
+            return self
+        users, user_rows = self.users.keep(log.sizes > 0)
+        items, item_rows = self.items.keep(count(log.items, len(self.items)) > 0)
+        log = log.relabel(len(users), user_rows, item_rows)
+        return replace(self, users=users, items=items, log=log, notes=(), ledger=None)
+
+
+def moment(time: int | np.integer[Any]) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(time))

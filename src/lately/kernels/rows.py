@@ -1,0 +1,115 @@
+"""Building and reshaping sparse rows. A row is the entries from `indptr[row]` to `indptr[row + 1]`."""
+
+import numpy as np
+
+from lately.kernels.jit import kernel
+from lately.kernels.threads import run_blocks
+
+_BLOCK = 1 << 20
+
+
+def pointers(sizes: np.ndarray) -> np.ndarray:
+    indptr = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=indptr[1:])
+    return indptr
+
+
+def gather(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`values[places]`, on all threads and without a 64-bit copy of `places`."""
+    out = np.empty(len(places), values.dtype)
+    run_blocks(lambda a, b: values.take(places[a:b], out=out[a:b], mode="clip"), len(places), _BLOCK)
+    return out
+
+
+def count(labels: np.ndarray, n_labels: int) -> np.ndarray:
+    """`np.bincount`, without its 64-bit copy of `labels`."""
+    counts = np.zeros(n_labels, np.int64)
+    _count(labels, counts)
+    return counts
+
+
+@kernel
+def _count(labels: np.ndarray, counts: np.ndarray) -> None:
+    for label in labels:
+        counts[label] += 1
+
+
+def group(labels: np.ndarray, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: the pointers of each label's row, and the order that fills the rows."""
+    indptr = pointers(count(labels, n_labels))
+    order = np.empty(len(labels), np.int32)
+    _place(labels, indptr[:-1].copy(), order)
+    return indptr, order
+
+
+@kernel
+def _place(labels: np.ndarray, cursors: np.ndarray, order: np.ndarray) -> None:
+    for at in range(len(labels)):
+        order[cursors[labels[at]]] = at
+        cursors[labels[at]] += 1
+
+
+def sort_within(indptr: np.ndarray, order: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Sort each row of `order` by its `columns`, in place and stably. Return the sorted columns."""
+    result = np.empty(len(order), np.int32)
+    column_bits = int(columns.max(initial=0)).bit_length()
+
+    def sort(first: int, last: int) -> None:
+        # numpy's vectorized sort of row, column and place packed into one number beats any loop of ours.
+        start, stop = indptr[first], indptr[last]
+        place_bits = int(stop - start).bit_length()
+        keys = np.repeat(np.arange(last - first) << column_bits, np.diff(indptr[first : last + 1]))
+        keys |= columns.take(order[start:stop])
+        keys <<= place_bits
+        keys |= np.arange(stop - start)
+        keys.sort()
+        order[start:stop] = order[start:stop].take(keys & ((1 << place_bits) - 1))
+        result[start:stop] = (keys >> place_bits) & ((1 << column_bits) - 1)
+
+    spare_bits = 63 - column_bits - len(order).bit_length()
+    rows_a_block = max(1, (len(indptr) << 16) // max(len(order), 1))
+    run_blocks(sort, len(indptr) - 1, min(rows_a_block, 1 << spare_bits))
+    return result
+
+
+def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pointers and entries of the given rows. Row -1 is empty."""
+    starts = indptr[rows]
+    sizes = np.where(rows < 0, 0, indptr[rows + 1] - starts)
+    taken = pointers(sizes)
+    return taken, np.repeat(starts - taken[:-1], sizes) + np.arange(taken[-1])
+
+
+def row_sums(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(indptr) - 1)
+    _row_sums(indptr, values, sums)
+    return sums
+
+
+@kernel
+def _row_sums(indptr: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(sums)):
+        for at in range(indptr[row], indptr[row + 1]):
+            sums[row] += values[at]
+
+
+@kernel
+def undo_returns(starts: np.ndarray, quantities: np.ndarray) -> None:
+    """Within each pair, in time order, take returns off the latest earlier purchases, then off later ones."""
+    held = np.empty(len(quantities), np.int64)  # a stack of the purchases that are not undone yet
+    for pair in range(len(starts) - 1):
+        top, owed = 0, 0.0
+        for at in range(starts[pair], starts[pair + 1]):
+            if quantities[at] > 0:
+                held[top] = at
+                top += 1
+            elif quantities[at] < 0:
+                owed -= quantities[at]
+            while top > 0 and owed > 0:
+                purchase = held[top - 1]
+                undone = min(owed, quantities[purchase])
+                owed -= undone
+                quantities[purchase] -= undone
+                if quantities[purchase] < 1e-9:  # 0.1 + 0.2 kg, less 0.3 kg, is nothing
+                    quantities[purchase] = 0
+                    top -= 1

@@ -1,0 +1,83 @@
+"""The sums of the neighbor search, taken densely: for all users at once, where many share an item.
+
+A strip of candidates is laid out as one vector an item, NaN where a candidate lacks it. A query's sums
+with the whole strip then stay in registers. The additions and their order are those of the sparse walk,
+so both give the same bits.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from lately.kernels.contest import PLANE, Block, Heaps, Slots, mark_promising, offer_marked, unsigned
+from lately.kernels.formulas import add_item, keep_in_range, no_sums
+from lately.kernels.jit import inlined, kernel
+from lately.kernels.machine import LANES, load, spread, store, where_above
+from lately.kernels.tiles import TILE, Tiles
+
+
+@cache
+def sweeper(formula: int) -> Callable[..., None]:
+    """Compiled with `formula` as a constant, so that no inner loop tests it."""
+
+    @kernel
+    def sweep(
+        tiles: Tiles,
+        block: Block,
+        heaps: Heaps,
+        slots: Slots,
+        tile: int,
+        runs: np.ndarray,
+        strip: np.ndarray,
+        places: np.ndarray,
+    ) -> None:
+        """Compare the block's users with the busier ones in a tile. `runs` are its (item, start, stop)."""
+        for base in range(tile * TILE, min((tile + 1) * TILE, block.own[-1]), LANES):
+            _lay_out(tiles, runs, base % TILE, strip, places)
+            width = min(LANES, len(tiles.users) - base)
+            for query in range(max(0, base + 1 - block.own[0]), len(block.own)):
+                _add_up(formula, block, query, strip, places, slots.sums)
+                mark_promising(formula, tiles, block, heaps, slots, query, base, width)
+                offer_marked(formula, tiles, block, heaps, slots, query, base, width)
+
+    return sweep
+
+
+@inlined
+def _lay_out(tiles: Tiles, runs: np.ndarray, first_slot: int, strip: np.ndarray, places: np.ndarray) -> None:
+    """Move the strip's entries off the front of the runs. Items that it lacks share the vector at 0."""
+    store(strip, 0, spread(np.nan))
+    used = LANES
+    for run in range(len(runs)):
+        item, at, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+        places[item] = 0
+        while at < stop and tiles.slots[at] < first_slot + LANES:
+            if places[item] == 0:
+                places[item] = used
+                store(strip, used, spread(np.nan))
+                used += LANES
+            strip[places[item] + tiles.slots[at] - first_slot] = tiles.values[at]
+            at += 1
+        runs[run, 1] = at
+
+
+@inlined
+def _add_up(formula: int, block: Block, query: int, strip: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    empty = no_sums(formula)
+    sums = spread(empty[0]), spread(empty[1]), spread(empty[2]), spread(empty[3])
+    start = block.indptr[query]
+    for step in range(block.indptr[query + 1] - start):
+        entry = unsigned(start + step)
+        b = load(strip, places[unsigned(block.items[entry])])
+        added = add_item(formula, sums, block.values[entry], b, block.item_weights[entry], block.alpha)
+        sums = (
+            where_above(b, -np.inf, added[0], sums[0]),
+            where_above(b, -np.inf, added[1], sums[1]),
+            where_above(b, -np.inf, added[2], sums[2]),
+            where_above(b, -np.inf, added[3], sums[3]),
+        )
+        if step % 8 == 7:
+            sums = keep_in_range(formula, sums)
+    for plane in range(4):
+        store(out, plane * PLANE, sums[plane])

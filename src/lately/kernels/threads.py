@@ -1,0 +1,54 @@
+"""Hand blocks of work to threads. Kernels release the GIL, so the threads run side by side."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from lately import progress
+from lately.errors import InputError
+
+T = TypeVar("T")
+_worker = threading.local()
+
+
+def thread_count() -> int:
+    """`LATELY_THREADS`, or else every core that this process may use."""
+    if given := os.environ.get("LATELY_THREADS"):
+        if not given.isdecimal() or int(given) < 1:
+            raise InputError(f"LATELY_THREADS is {given!r}. Set it to a whole number from 1, or unset it.")
+        return int(given)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_blocks(work: Callable[[int, int], T], total: int, size: int, label: str = "") -> list[T]:
+    """Return `work(start, stop)` for each block of `size` in `range(total)`, in order; at least one."""
+    if total <= size:
+        return [work(0, total)]
+    blocks = [(start, min(start + size, total)) for start in range(0, total, size)]
+    nested = getattr(_worker, "busy", False)
+    outcomes = (work(*block) for block in blocks) if nested else _in_threads(work, blocks)
+    results = []
+    with progress.task(label, total) as advance:
+        for result, (start, stop) in zip(outcomes, blocks, strict=True):
+            results.append(result)
+            advance(stop - start)
+    return results
+
+
+def _in_threads(work: Callable[[int, int], T], blocks: list[tuple[int, int]]) -> Iterator[T]:
+    # A pool for each call, because a forked child would inherit a shared one without its threads.
+    threads = thread_count()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
+    running: deque[Future[T]] = deque()
+    try:
+        for block in blocks:
+            running.append(pool.submit(work, *block))
+            if len(running) > 8 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,93 @@
+"""The index that the neighbor search walks: each item's users, cut into tiles that fit the L1 cache."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lately.kernels.jit import kernel
+from lately.kernels.rows import count, pointers
+
+TILE = 1024
+"""Users in a tile. Their sums, four float64 each, take 32 KB."""
+
+
+class Tiles(NamedTuple):
+    """Users stand in order of activity, the busiest first. A run is one item's users within one tile."""
+
+    users: np.ndarray  # the row at each position
+    positions: np.ndarray  # the position of each row
+    sizes: np.ndarray  # how many items the user at each position has, as float64
+    first_run: np.ndarray  # of each item; its last run is an empty one in tile -1
+    run_tiles: np.ndarray
+    run_starts: np.ndarray
+    slots: np.ndarray  # each entry's position within its tile
+    values: np.ndarray
+
+
+def build_tiles(indptr: np.ndarray, items: np.ndarray, values: np.ndarray, n_items: int) -> Tiles:
+    sizes = np.diff(indptr)
+    users = np.argsort(-sizes, kind="stable").astype(np.int32)
+    run_counts = np.ones(n_items, np.int64)
+    _count_runs(indptr, items, users, np.full(n_items, -1, np.int32), run_counts)
+    first_run, first_entry = pointers(run_counts), pointers(count(items, n_items))
+    tiles = Tiles(
+        users,
+        np.argsort(users).astype(np.int32),
+        sizes[users].astype(np.float64),
+        first_run,
+        np.full(first_run[-1], -1, np.int32),
+        np.empty(first_run[-1], np.uint32),
+        np.empty(len(items), np.uint16),
+        np.empty(len(items)),
+    )
+    tiles.run_starts[first_run[1:] - 1] = first_entry[1:]
+    _fill(indptr, items, values, tiles, np.full(n_items, -1, np.int32), first_run.copy(), first_entry)
+    return tiles
+
+
+@kernel
+def _count_runs(
+    indptr: np.ndarray, items: np.ndarray, users: np.ndarray, last_tile: np.ndarray, counts: np.ndarray
+) -> None:
+    for position in range(len(users)):
+        for at in range(indptr[users[position]], indptr[users[position] + 1]):
+            counts[items[at]] += last_tile[items[at]] != position // TILE
+            last_tile[items[at]] = position // TILE
+
+
+@kernel
+def _fill(
+    indptr: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    tiles: Tiles,
+    last_tile: np.ndarray,
+    next_run: np.ndarray,
+    next_entry: np.ndarray,
+) -> None:
+    for position in range(len(tiles.users)):
+        user, tile = tiles.users[position], position // TILE
+        for at in range(indptr[user], indptr[user + 1]):
+            item = items[at]
+            entry = next_entry[item]
+            if last_tile[item] != tile:
+                last_tile[item] = tiles.run_tiles[next_run[item]] = tile
+                tiles.run_starts[next_run[item]] = entry
+                next_run[item] += 1
+            tiles.slots[entry], tiles.values[entry] = position % TILE, values[at]
+            next_entry[item] += 1
+
+
+@kernel
+def runs_in(tiles: Tiles, tile: int) -> np.ndarray:
+    """The item, start and stop of each run in a tile."""
+    runs, found = np.empty((len(tiles.first_run), 3), np.uint32), 0
+    for item in range(len(tiles.first_run) - 1):
+        run, end = tiles.first_run[item], tiles.first_run[item + 1] - 1
+        while run < end:
+            middle = (run + end) // 2
+            run, end = (middle + 1, end) if tiles.run_tiles[middle] < tile else (run, middle)
+        if tiles.run_tiles[run] == tile:
+            runs[found, 0], runs[found, 1], runs[found, 2] = item, tiles.run_starts[run], tiles.run_starts[run + 1]
+            found += 1
+    return runs[:found]
