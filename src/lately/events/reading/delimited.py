@@ -1,19 +1,22 @@
 """Delimited text: CSV, TSV, `::`, columns lined up with spaces, and the Netflix Prize layout."""
 
 import csv
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from lately.errors import InputError
 from lately.events.reading.names import find_header
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import FLAW, HEAD_ROWS, Raw, Types, column_names, counted, select
-from lately.events.reading.unpack import Data, decode, start_of
+from lately.events.reading.raw import FLAW, HEAD_ROWS, Raw, Types, categorical, column_names, counted, select
+from lately.events.reading.unpack import Data, decode, opened, start_of
+from lately.kernels.threads import run_blocks
 
 OPENING = 2**18
 MAX_COLUMNS = 2000
@@ -25,7 +28,11 @@ _SURPLUS = "\x1fsurplus"
 
 def read_delimited(name: str, data: Data, options: ReadOptions) -> Raw:
     file = _File(name, data, options)
-    raw = Raw(name, file.head, file.load, file.named, text=True, unit="line", numbers=file.line_numbers)
+    flaw = (
+        f"the row does not have the table's {len(file.names)} fields. "
+        "Correct it, with quotes around any value that holds the separator"
+    )
+    raw = Raw(name, file.head, file.load, file.named, True, True, flaw, "line", file.line_numbers)
     if file.titles:
         raw.notes.append(f"Skipped {counted(file.titles, 'line')} above the table.")
     return _by_movie(raw, file) if file.by_movie else raw
@@ -80,7 +87,7 @@ class _File:
 
     def _rewritten_rows(self) -> list[tuple[int, list[str]]]:
         lines = start_of(self.data, OPENING).decode(errors="ignore").split("\n")
-        return _split(lines[: min(HEAD_ROWS, max(1, len(lines) - 1))], self.separator, self.quote)
+        return _split(lines[: min(HEAD_ROWS + 50, max(1, len(lines) - 1))], self.separator, self.quote)
 
     def _rewrite(self) -> None:
         """Give the file a one-byte separator, and a quote mark that is never part of a value."""
@@ -96,7 +103,7 @@ class _File:
             text = re.sub(field, lambda m: _QUOTE + re.sub(r'["\\]"', '"', m[1]) + _QUOTE, text)
         self.data, self.quote, self.rewritten = text.encode(), _QUOTE, True
 
-    def scan(self, types: Types, surplus: int = 1) -> pl.LazyFrame:
+    def scan(self, types: Mapping[str, pl.DataType], surplus: int = 1) -> pl.LazyFrame:
         names = [*self.names, *(_SURPLUS * (1 + at) for at in range(surplus))]
         return pl.scan_csv(
             self.data,
@@ -113,33 +120,43 @@ class _File:
         )
 
     def load(self, columns: Mapping[str, str], types: Types) -> pl.DataFrame:
-        with suppress(pl.exceptions.PolarsError):
-            return self._load(columns, types)
-        as_text = {role: kind for role, kind in types.items() if kind == pl.Categorical}
-        with suppress(pl.exceptions.PolarsError):  # a number that needs a closer look
-            return self._load(columns, as_text)
-        if not self.rewritten:  # a stray quote mark, or a byte that is not UTF-8
+        if len(self.head) >= HEAD_ROWS and not self.by_movie:
+            with suppress(pl.exceptions.PolarsError):  # a value that needs a closer look
+                return self._load(columns, types, self._promised(columns))
+        if not self.rewritten:
+            with suppress(pl.exceptions.PolarsError):  # a stray quote mark, or a byte that is not UTF-8
+                return self._load(columns, types, {})
             self._rewrite()
-        return self._load(columns, as_text)
+        return self._load(columns, types, {})
 
-    def _load(self, columns: Mapping[str, str], types: Types) -> pl.DataFrame:
-        wanted = {role: pl.col(_exactly(name)) for role, name in columns.items()}
-        if self.by_movie:
-            return select(self.scan({}), wanted | {FLAW: pl.col(_SURPLUS).is_not_null()}, types)
+    def _promised(self, columns: Mapping[str, str]) -> dict[str, pl.DataType]:
+        """The columns that open with plain numbers. Parsing them as such takes half the time."""
+        whole = ("(0|[1-9][0-9]*)", pl.Int64())
+        real = (r"-?[0-9]+(\.[0-9]+)?", pl.Float64())
+        plain = {"user": whole, "item": whole, "time": whole, "rating": real, "quantity": real}
+        fit = [
+            r for r in plain if r in columns and self.head[columns[r]].str.contains(f"^{plain[r][0]}$").all()
+        ]
+        if {"user", "item"} & {*fit} and _pads_numbers(self.data, self.separator):
+            fit = [role for role in fit if role not in ("user", "item")]
+        return {columns[role]: plain[role][1] for role in fit}
+
+    def _load(
+        self, columns: Mapping[str, str], types: Types, parsed: Mapping[str, pl.DataType]
+    ) -> pl.DataFrame:
+        wanted = {role: pl.nth(self.names.index(name)) for role, name in columns.items()}
         last = max(columns, key=lambda role: self.names.index(columns[role]))
         if "user" not in columns and last == "title" and columns[last] == self.names[-1]:
             # Netflix's list of titles does not quote their commas.
-            whole = pl.concat_str(
-                wanted[last], pl.col(f"^({_SURPLUS})+$"), separator=self.separator, ignore_nulls=True
-            )
-            return select(self.scan({}, 9), wanted | {last: whole.str.strip_chars_end(self.separator)}, types)
-        numbers = {columns[role]: kind for role, kind in types.items() if kind.is_numeric()}
-        wanted |= {
-            role: wanted[role].str.to_datetime(time_unit="us") for role in types if types[role].is_temporal()
-        }
-        wanted[FLAW] = pl.col(_SURPLUS).str.contains(r"\S").fill_null(False)
-        rows = select(self.scan(numbers), wanted, types)
-        if rows[last].has_nulls():
+            rest = pl.nth(range(len(self.names) - 1, len(self.names) + 9))
+            title = pl.concat_str(rest, separator=self.separator, ignore_nulls=True)
+            return select(self.scan({}, 9), wanted | {last: title}, types)
+        if parsed:  # the cheapest type to leave empty; almost anything in it is an error
+            parsed, wanted[FLAW] = {**parsed, _SURPLUS: pl.Boolean()}, pl.last().is_not_null()
+        else:
+            wanted[FLAW] = pl.last().str.contains(r"\S").fill_null(False)
+        rows = select(self.scan(parsed), wanted, types)
+        if rows[last].has_nulls() and "user" in columns and not self.by_movie:
             rows = rows.with_columns(rows[FLAW] | self._short(rows[last].is_null(), columns[last]))
         return rows
 
@@ -148,8 +165,7 @@ class _File:
         text = pl.col("text")
         short = text.str.count_matches(self.separator, literal=True) < self.names.index(column)
         short &= text.str.contains(rf"[^\s`\x1a{re.escape(self.separator)}]") & ~pl.col("open")
-        found = self._records().filter(short).select("row").collect(engine="streaming")["row"]
-        return suspects & pl.int_range(len(suspects), dtype=found.dtype, eager=True).is_in(found.implode())
+        return suspects & self._records().select(short).collect(engine="streaming").to_series()
 
     def _records(self) -> pl.LazyFrame:
         """The first line of each row. A quoted value may run over several."""
@@ -166,8 +182,22 @@ class _File:
 FORMATS = "Give CSV or other delimited text, Parquet, JSON Lines, a workbook or a database URL."
 
 
-def _exactly(name: str) -> str:
-    return f"^{pl.escape_regex(name)}$" if name == "*" or name.startswith("^") else name
+def _pads_numbers(data: Data, separator: str) -> bool:
+    """Whether any field starts as `007`, `+7` or `-0` do, which would not survive being read as a number."""
+    found = []
+
+    def search(start: int, stop: int) -> None:
+        with opened(data) as file:
+            file.seek(start)
+            for _ in range(start, stop, OPENING):
+                text = np.frombuffer(file.read(OPENING + 2), np.uint8)
+                file.seek(-2, os.SEEK_CUR)
+                before, first, second = text[:-2], text[1:-1], text[2:]
+                padded = (first <= ord("0")) & ((second - ord("0") < 10) | (first == ord(" ")))
+                found.append((padded & ((before == ord(separator)) | (before == ord("\n")))).any())
+
+    run_blocks(search, len(data) if isinstance(data, bytes) else data.stat().st_size, 64 * OPENING)
+    return any(found)
 
 
 def _single_space(match: re.Match[str]) -> str:
@@ -215,7 +245,7 @@ def _by_movie(raw: Raw, file: _File) -> Raw:
         return rows.with_columns(user=events.then(pl.col("user")), item=events.then(movie))
 
     def load(columns: Mapping[str, str], types: Types) -> pl.DataFrame:
-        rows = with_movies(file.load({name: name for name in names}, {name: types["user"] for name in names}))
+        rows = with_movies(file.load({name: name for name in names}, {n: categorical() for n in names}))
         return rows.select(FLAW, **columns)
 
     head = with_movies(file.head.rename(dict(zip(file.head.columns, names, strict=True))))

@@ -33,17 +33,20 @@ def read(source: Source, **options: Unpack[ReadOptions]) -> Events:
     skip_bad_rows: leave out and count the rows that cannot be read.
     encoding, separator: of a text file. sheet: of a workbook. table, query: for a database.
     """
-    return understand(source, options)[0]
+    events, _, level = understand(source, options)
+    if not isinstance(source, Events):
+        log.log(level, "%s", events.summary())
+    return events
 
 
-def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, str]]:
-    """The events, and the column that each role was read from."""
+def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, str], int]:
+    """The events, the column that each role was read from, and the level to log their summary at."""
     if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
         raise InputError(
             f"There is no option {quoted(unknown)}. Use {', '.join(ReadOptions.__annotations__)}."
         )
     if isinstance(source, Events):
-        return _with_items(source, options), {}
+        return _with_items(source, options), {}, logging.INFO
     raws = open_source(source, options, ("user", "item"))
     name = raws[0].name if len(raws) == 1 else counted(len(raws), "file")
     tables = [(raw, find_columns(raw, options)) for raw in raws if not raw.head.is_empty()]
@@ -82,9 +85,7 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
             *rows.losses,
         ],
     )
-    events = _with_items(events, options)
-    log.log(logging.WARNING if rows.losses else logging.INFO, "%s", events.summary())
-    return events, columns
+    return _with_items(events, options), columns, logging.WARNING if rows.losses else logging.INFO
 
 
 def _with_items(events: Events, options: ReadOptions) -> Events:

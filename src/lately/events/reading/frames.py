@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any
@@ -15,6 +16,7 @@ from lately.events.reading.unpack import Data, decode, start_of
 
 MAX_ROWS = 500_000_000
 _KEYS_WITHIN = 20_000  # lines of JSON
+_NOT_JSON = "this is not a JSON object. Correct it"
 
 
 def read_frame(name: str, rows: pl.LazyFrame, *, text: bool = False) -> Raw:
@@ -60,7 +62,7 @@ def read_json(name: str, data: Data, encoding: str | None) -> Raw:
         found = pl.scan_ndjson(_unglobbed(lines), infer_schema_length=_KEYS_WITHIN).collect_schema()
         schema = {key: _as_text(kind) for key, kind in found.items()}
         return replace(
-            read_frame(name, pl.scan_ndjson(_unglobbed(lines), schema=schema), text=True), records=True
+            read_frame(name, pl.scan_ndjson(_unglobbed(lines), schema=schema), text=True), flaw=_NOT_JSON
         )
 
     def careful() -> Raw:
@@ -154,7 +156,8 @@ def series(values: Sequence[Any]) -> pl.Series:
     """Python values as a column: of their own type where they share a plain one, else as text."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {int}:
-        return pl.Series(values, strict=False, dtype=pl.Int128).pipe(_narrowed)
+        with suppress(OverflowError, TypeError):
+            return pl.Series(values, dtype=pl.Int64)
     if kinds in ({str}, {float}, {bool}, {date}):
         return pl.Series(values)
     if kinds and all(issubclass(kind, datetime) for kind in kinds):
@@ -166,8 +169,3 @@ def series(values: Sequence[Any]) -> pl.Series:
     return pl.Series(
         [None if v is None else v.hex() if isinstance(v, bytes) else str(v) for v in values], dtype=pl.String
     )
-
-
-def _narrowed(integers: pl.Series) -> pl.Series:
-    narrow = integers.cast(pl.Int64, strict=False)
-    return narrow if narrow.null_count() == integers.null_count() else integers.cast(pl.String)

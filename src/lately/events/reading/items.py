@@ -13,16 +13,11 @@ from lately.events.reading.sources import open_source
 from lately.events.reading.times import looks_like_times
 from lately.events.reading.values import cleaned, stripped, tidy_ids
 
-# MovieLens 100K's `u.item` ends in one flag for each of these, after a flag for "unknown".
-_GENRES = (
-    "Action|Adventure|Animation|Children's|Comedy|Crime|Documentary|Drama|Fantasy|Film-Noir|Horror|Musical"
-    "|Mystery|Romance|Sci-Fi|Thriller|War|Western"
-).split("|")
-_TITLES = [
-    *NAMES["title"][:2],
-    "(primary|display|original|track|song|artist)?(name|title)|titel|label",
-    *NAMES["title"][2:],
-]
+# MovieLens 100K's `u.item` ends in one flag for each of these.
+_GENRES = """Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror
+    Musical Mystery Romance Sci-Fi Thriller War Western""".split()  # noqa: SIM905
+_NAME = "(primary|display|original|track|song|artist)?(name|title)|titel|label"
+_TITLES = [*NAMES["title"][:2], _NAME, *NAMES["title"][2:]]
 _CATEGORIES = [*NAMES["category"], "(product)?(type|class|group)|kategorie"]
 
 
@@ -30,9 +25,8 @@ def read_catalog(source: Part | Catalog, known: Ids | None = None, encoding: str
     """A table with an id and a title or categories. Of several id columns, the one with the `known` ids."""
     if isinstance(source, Catalog):
         return source
-    tables = [
-        (raw, _columns(raw, known)) for raw in open_source(source, {"encoding": encoding}, ("item", "title"))
-    ]
+    raws = open_source(source, {"encoding": encoding}, ("item", "title"))
+    tables = [(raw, _columns(raw, known)) for raw in raws]
     rows = clean_rows(tables, {}).frame
     if flags := [genre for genre in _GENRES if genre in rows.columns]:
         genres = (pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in flags)
@@ -47,19 +41,13 @@ def _columns(raw: Raw, known: Ids | None) -> dict[str, str]:
     if known is not None and len(ids) > 1:
         ids.sort(key=lambda name: -(known.rows(tidy_ids(cleaned(head[name])).drop_nulls()) >= 0).sum())
     free = [name for name in head.columns if name not in ids[:1]]
-    worded = [
-        n
-        for n in free
-        if cleaned(head[n]).str.contains(r"\p{L}").sum() * 2 > head[n].count()
-        and not looks_like_times(head[n])
-    ]
+    worded = [name for name in free if _is_words(head[name])]
     if raw.named:
         found = {"title": matches(_TITLES, free), "category": matches(_CATEGORIES, free)}
         columns = {role: groups[0][0] for role, groups in found.items() if groups}
         if not columns and len(worded) == 1:
             columns["title"] = worded[0]
     else:
-        worded = [name for name in worded if not cleaned(head[name]).str.contains("://").any()]
         columns = dict(zip(("title", "category"), worded, strict=False))
         if head.width == 24:
             columns |= dict(zip(_GENRES, head.columns[6:], strict=True))
@@ -71,6 +59,12 @@ def _columns(raw: Raw, known: Ids | None) -> dict[str, str]:
     return {"item": ids[0], **columns}
 
 
+def _is_words(column: pl.Series) -> bool:
+    text = cleaned(column).drop_nulls()
+    words = text.str.contains(r"\p{L}") & ~text.str.contains("://")
+    return words.sum() * 2 > len(text) and not looks_like_times(column)
+
+
 def commonest(rows: pl.DataFrame, category_name: str) -> Catalog | None:
     """Each item's commonest title and category among its events. The last is often a note like "damaged"."""
     table = None
@@ -80,21 +74,15 @@ def commonest(rows: pl.DataFrame, category_name: str) -> Catalog | None:
         counts = rows.group_by("item", role).len()
         if counts[role].dtype != pl.List:
             counts = counts.with_columns(_tidy(counts[role])).group_by("item", role).sum()
-        best = (
-            counts.drop_nulls()
-            .sort("len", role, descending=[True, False])
-            .unique("item", keep="first")
-            .drop("len")
-        )
+        counts = counts.drop_nulls().sort("len", role, descending=[True, False])
+        best = counts.unique("item", keep="first").drop("len")
         table = best if table is None else table.join(best, "item", how="full", coalesce=True)
     return None if table is None or table.is_empty() else _catalog(table, category_name)
 
 
 def _tidy(column: pl.Series) -> pl.Series:
-    text = stripped(
-        column.cast(pl.String).str.replace_all(r"\x1b\[[\d;]*m", "").str.replace_all(r"[\s\p{Cc}]+", " ")
-    )
-    return text.str.normalize("NFC").replace("", None)
+    text = column.cast(pl.String).str.replace_all(r"\x1b\[[\d;]*m", "")  # a terminal's colors
+    return stripped(text.str.replace_all(r"[\s\p{Cc}]+", " ")).str.normalize("NFC").replace("", None)
 
 
 def _catalog(rows: pl.DataFrame, category_name: str) -> Catalog:
@@ -102,12 +90,11 @@ def _catalog(rows: pl.DataFrame, category_name: str) -> Catalog:
     frame = rows.select("item", title=title)
     if "category" in rows.columns:
         names = rows["category"]
-        while names.dtype == pl.List:
-            names = (
-                names.list.eval(pl.element().list.join("|"))
-                if names.dtype == pl.List(pl.List(str))
-                else names.cast(pl.List(str)).list.join("|")
-            )
+        if names.dtype == pl.List(pl.List(str)):
+            names = names.list.eval(pl.element().list.join("|"))
+        if names.dtype == pl.List:
+            names = names.cast(pl.List(str)).list.join("|")
+        # A list may also come as Python prints it.
         names = _tidy(names).str.replace_all(r"""^\[+['"]?|['"]?\]+$|['"]\]?, ?\[?['"]""", "|")
         # One category may have a comma in its name; a column of "genres" is a list.
         names = names.str.replace_all("[;,]" if plain(category_name).endswith("s") else ";", "|")

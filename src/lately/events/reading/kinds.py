@@ -9,24 +9,29 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.reading.names import plain
 from lately.events.reading.raw import by_value, counted, quoted
-from lately.events.reading.values import cleaned
+from lately.events.reading.values import cleaned, tidy_ids
 
 _PURCHASE = "purchased?|transaction|buy|bought|order(ed|completed|placed)?|sale|sold|checkoutcompleted"
 _RETURN = "(order|item|product)?(return(ed)?|refund(ed)?|cancel(l?ed|l?ation)?)"
 _CANCELLED = "cancell?ed|refunded|void(ed)?|failed"
-USUAL_WEIGHTS = {
-    "(page|product|item|detail)?(view(ed)?|click(ed)?)(item|product)?|pv|selectitem|play|listen|watch|read": 1.0,
-    "(product)?add(ed)?(to)?(cart|basket|wishlist)?|cart|basket|wishlist|fav(ou?rite)?|like|begincheckout": 3.0,
+_USUAL_WEIGHTS = {
+    "(page|product|item|detail)?(view(ed)?|click(ed)?)(item|product)?|pv|selectitem": 1.0,
+    "(play|listen|watch|read|borrow|loan|rent)(ed)?": 1.0,
+    "(product)?add(ed)?(to)?(cart|basket|wishlist)?|cart|basket|wishlist|(begin)?checkout": 3.0,
+    "fav(ou?rite)?|liked?|saved?|bookmark|rated?|rating|review": 3.0,
     _PURCHASE: 5.0,
 }
 
 
-def known_share(column: pl.Series) -> float:
-    """How much of a column is usual types of event."""
-    names = cleaned(column).head(100).drop_nulls()
-    return sum(bool(re.fullmatch("|".join([*USUAL_WEIGHTS, _RETURN]), plain(n))) for n in names) / max(
-        len(names), 1
+def _usual_weight(kind: str) -> float | None:
+    return next(
+        (weight for names, weight in _USUAL_WEIGHTS.items() if re.fullmatch(names, plain(kind))), None
     )
+
+
+def are_usual_types(column: pl.Series) -> bool:
+    kinds = cleaned(column).drop_nulls().head(100)
+    return sum(_usual_weight(kind) is not None for kind in kinds) * 2 > len(kinds)
 
 
 def drop_cancelled(rows: pl.DataFrame) -> pl.Series:
@@ -44,55 +49,51 @@ def weigh(
     rows: pl.DataFrame, given: Mapping[str, float] | None, notes: list[str], losses: list[str]
 ) -> tuple[pl.DataFrame, dict[str, float]]:
     """Turn `event` into `weight` and `quantity`, and leave out the types that have no weight."""
-    kinds = by_value(
-        rows["event"], lambda text: text.str.strip_chars().str.to_lowercase().str.replace(r"\.0$", "")
-    ).fill_null("")
+    kinds = by_value(rows["event"], lambda text: tidy_ids(text).str.to_lowercase()).fill_null("")
     counts = dict(sorted(kinds.value_counts().rows(), key=lambda pair: (-pair[1], pair[0])))
-    asked = {plain(str(kind)): weight for kind, weight in (given or {}).items()}
-    if not all(
-        isinstance(weight, int | float) and math.isfinite(weight) and weight >= 0 for weight in asked.values()
-    ):
-        raise InputError("An event weight is a number from 0 up, as in --event-weight purchase=5.")
-    returns = [kind for kind in counts if re.fullmatch(_RETURN, plain(kind)) and plain(kind) not in asked]
-    if asked:
-        weights = {kind: float(asked[plain(kind)]) for kind in counts if plain(kind) in asked}
-    else:
-        weights = {
-            k: w for k in counts for names, w in USUAL_WEIGHTS.items() if re.fullmatch(names, plain(k))
-        }
-        if len(others := [kind for kind in counts if kind not in returns]) == 1:
-            weights = weights or {others[0]: 1.0}
-    unweighted = [kind for kind in counts if kind not in weights and kind not in returns]
-    left_out = sum(counts[kind] for kind in unweighted)
-    if unweighted:
+    weights, returns = _weights(list(counts), given or {})
+    if unweighted := [kind for kind in counts if kind not in weights and kind not in returns]:
+        lost = sum(counts[kind] for kind in unweighted)
         listed = ", ".join(f"{quoted([kind])} ({counts[kind]:,})" for kind in unweighted[:12])
         fix = "Give each a weight with --event-weight TYPE=WEIGHT"
-        if left_out == len(rows) or (not asked and left_out * 2 > len(rows)):
-            raise InputError(
-                f"These types of event have no weight: {listed}. {fix}, or count all alike with --event-column none."
-            )
-        losses.append(f"Left out {counted(left_out, 'event')} of a type with no weight: {listed}. {fix}.")
+        if lost == len(rows) or (not given and lost * 2 > len(rows)):
+            fix += ", or count all alike with --event-column none"
+            raise InputError(f"These types of event have no weight: {listed}. {fix}.")
+        losses.append(f"Left out {counted(lost, 'event')} of a type with no weight: {listed}. {fix}.")
     if weights:
         listed = ", ".join(f"{quoted([kind])[1:-1]}={weight:g}" for kind, weight in weights.items())
-        notes.append(f"Weights: {listed}{'' if asked else ' (change them with --event-weight)'}.")
+        notes.append(f"Weights: {listed}{'' if given else ' (change them with --event-weight)'}.")
     if zero := sum(counts[kind] for kind, weight in weights.items() if not weight):
         notes.append(f"Left out {counted(zero, 'event')} of weight 0.")
 
-    # A return undoes purchases, not views. Under other names, the weightiest type is the purchase.
-    purchases = [kind for kind in weights if re.fullmatch(_PURCHASE, plain(kind))]
-    if returns and not purchases:
-        purchases = [
-            k for k, w in weights.items() if w == max(weights.values()) and not known_share(pl.Series([k]))
-        ]
-    signs = dict.fromkeys(purchases, 1.0) | dict.fromkeys(returns, -1.0)
-    kept = {kind: weight for kind, weight in weights.items() if weight} | dict.fromkeys(returns, 1.0)
-    weight, sign = (
-        by_value(
-            kinds, lambda text, table=table: pl.Series([table.get(kind) for kind in text], dtype=pl.Float64)
-        )  # type: ignore[misc]
-        for table in (kept, signs)
+    def looked_up(table: dict[str, float]) -> pl.Series:
+        return by_value(kinds, lambda text: pl.Series([table.get(kind) for kind in text], dtype=pl.Float64))
+
+    weight = looked_up(
+        {kind: weight for kind, weight in weights.items() if weight} | dict.fromkeys(returns, 1)
     )
+    sign = looked_up(dict.fromkeys(_purchases(weights), 1.0) | dict.fromkeys(returns, -1.0))
     amount = pl.col("quantity").fill_null(1.0) if "quantity" in rows.columns else pl.lit(1.0)
     quantity = pl.when((amount < 0) | (sign < 0)).then(-amount.abs()).otherwise(amount * sign)
     rows = rows.with_columns(weight=weight, quantity=quantity).filter(weight.is_not_null())
-    return rows, {str(kind): float(weight) for kind, weight in (given or weights).items()}
+    return rows, {str(kind): float(weight) for kind, weight in (given or {}).items()}
+
+
+def _weights(kinds: list[str], given: Mapping[str, float]) -> tuple[dict[str, float], list[str]]:
+    """The weight of each type that has one, and the types that are returns."""
+    asked = {plain(str(kind)): weight for kind, weight in given.items()}
+    if not all(isinstance(weight, int | float) and 0 <= weight < math.inf for weight in asked.values()):
+        raise InputError("An event weight is a number from 0 up, as in --event-weight purchase=5.")
+    returns = [kind for kind in kinds if re.fullmatch(_RETURN, plain(kind)) and plain(kind) not in asked]
+    others = [kind for kind in kinds if kind not in returns]
+    if not asked and len(others) == 1:
+        return {others[0]: _usual_weight(others[0]) or 1.0}, returns
+    weights = {kind: asked.get(plain(kind)) if asked else _usual_weight(kind) for kind in others}
+    return {kind: weight for kind, weight in weights.items() if weight is not None}, returns
+
+
+def _purchases(weights: dict[str, float]) -> list[str]:
+    """A return undoes purchases, not views or loans. Among unusual names, the weightiest is the purchase."""
+    top = max(weights.values(), default=0)
+    named = [kind for kind in weights if re.fullmatch(_PURCHASE, plain(kind))]
+    return named or [kind for kind, weight in weights.items() if weight == top and not _usual_weight(kind)]

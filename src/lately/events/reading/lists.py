@@ -26,7 +26,7 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
     pairs = rows.frame
     for role in rows.text_ids:
         text = pairs[role].cast(pl.String)
-        ids, places = Ids.encode(text if raws[0].records else _unguarded(text), from_text=True)
+        ids, places = Ids.encode(_unguarded(text) if raws[0].delimited else text, from_text=True)
         pairs = pairs.with_columns(ids.series(role).gather(places))
     return pairs
 

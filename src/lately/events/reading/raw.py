@@ -6,11 +6,13 @@ from typing import Any
 
 import polars as pl
 
+from lately.errors import InputError
+
+IDS = ("user", "item")
 HEAD_ROWS = 1000
 FLAW = "flaw"
-"""A column that a table may add: what is wrong with a row as a whole."""
 
-Types = Mapping[str, pl.DataType]
+Types = Mapping[str, pl.Categorical]
 
 
 @dataclass
@@ -19,15 +21,22 @@ class Raw:
     head: pl.DataFrame
     """The opening rows. Columns without a name are called "column 1" and so on."""
     load: Callable[[Mapping[str, str], Types], pl.DataFrame]
-    """All rows, given a column for each role. Text that fits a role's type may come in that type."""
+    """All rows, given a column for each role. Text comes in the role's type, or already parsed."""
     named: bool = True
     text: bool = False
     """Whether the source has no types of its own."""
-    records: bool = False
+    delimited: bool = False
+    flaw: str = ""
+    """The cause and the fix, for the rows that `load` marks in the column `FLAW`."""
     unit: str = "row"
     numbers: Callable[[pl.Series], pl.Series] = lambda rows: rows + 1
     """From rows of `load` to the lines or rows that the user sees."""
     notes: list[str] = field(default_factory=list)
+
+    def tie(self, role: str, names: Sequence[str]) -> InputError:
+        either = " or ".join(quoted([name]) for name in names[:8])
+        both = "--user-column and " if role == "item" and not self.named else ""
+        return InputError(f"{self.name}: the {role} could be {either}. Choose with {both}--{role}-column.")
 
 
 def column_names(header: Sequence[Any]) -> list[str]:
@@ -43,29 +52,28 @@ def select(rows: pl.LazyFrame, columns: Mapping[str, pl.Expr], types: Types) -> 
     """Collect columns by role. Repetitive text becomes categorical as it streams by, to save memory."""
     rows = rows.select(**columns)
     schema = rows.collect_schema()
-    repetitive = [r for r, kind in types.items() if kind == pl.Categorical and schema[r] == pl.String]
-    return rows.cast({role: types[role] for role in repetitive}).collect(engine="streaming")
+    return rows.cast({r: kind for r, kind in types.items() if schema[r] == pl.String}).collect(
+        engine="streaming"
+    )
 
 
 def categorical() -> pl.Categorical:
-    return pl.Categorical(pl.Categories.random())
+    """A type for one column alone, so that its categories are that column's distinct values."""
+    return pl.Categorical(pl.Categories.random("lately"))
 
 
 def by_value(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Apply a function of text to each distinct value once."""
-    if column.dtype != pl.Categorical:
-        column = column.cast(pl.String).cast(categorical())
-    distinct = column.drop_nulls().unique()
-    before = distinct.cast(pl.String)
+    kind = column.dtype
+    if not (isinstance(kind, pl.Categorical) and kind.categories.namespace() == "lately"):
+        column = column.cast(pl.String).cast(kind := categorical())
+    before = kind.categories.to_series()
     after = change(before)
     if after.dtype == pl.String:
         if after.equals(before):
             return column
         after = after.cast(categorical())
-    codes = distinct.to_physical()
-    places = pl.repeat(None, int(codes.to_numpy().max(initial=0)) + 1, dtype=pl.UInt32, eager=True)
-    places = places.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
-    return after.gather(places).gather(column.to_physical()).alias(column.name)
+    return after.gather(column.to_physical()).alias(column.name)
 
 
 def quoted(values: Sequence[Any], most: int = 12) -> str:

@@ -8,12 +8,10 @@ from lately import progress
 from lately.errors import InputError
 from lately.events.reading.kinds import drop_cancelled
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import FLAW, Raw, categorical, counted
+from lately.events.reading.raw import FLAW, IDS, Raw, categorical, counted
 from lately.events.reading.sources import refusing
 from lately.events.reading.times import read_times, with_clock
-from lately.events.reading.values import Faults, cleaned, read_ids, read_numbers
-
-_IDS = ("user", "item")
+from lately.events.reading.values import Faults, read_ids, read_numbers
 
 
 @dataclass
@@ -26,13 +24,13 @@ class Rows:
 
 
 def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -> Rows:
-    faults = _load(tables, options)
+    faults = _load(tables)
     cells, columns = faults.cells, tables[0][1]
     notes, losses = list(dict.fromkeys(note for raw, _ in tables for note in raw.notes)), []
     from_text = any(raw.text for raw, _ in tables)
     if FLAW in cells.columns:
-        faults.add(cells[FLAW], None, _flaw(tables[0][0]))
-    ids = [role for role in _IDS if role in columns]
+        faults.add(cells[FLAW], None, tables[0][0].flaw)
+    ids = [role for role in IDS if role in columns]
     rows = cells.with_columns(read_ids(cells[role], role, from_text, faults).alias(role) for role in ids)
 
     def leave_out(gone: pl.Series, why: str | None) -> None:
@@ -41,7 +39,7 @@ def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -
             faults.among = ~gone if faults.among is None else faults.among & ~gone
             notes.extend([f"Left out {counted(count, 'row')} {why}."] if why else [])
 
-    if tables[0][0].named and all(rows[role].dtype == pl.Categorical for role in ids):
+    if tables[0][0].named and all(isinstance(rows[role].dtype, pl.Categorical) for role in ids):
         leave_out(
             rows.select(pl.all_horizontal(pl.col(r).eq_missing(columns[r]) for r in ids)).to_series(), None
         )
@@ -56,9 +54,7 @@ def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -
         leave_out(drop_cancelled(rows), "of cancelled or refunded orders")
     if "time" in columns and cells["time"].count():
         time = with_clock(cells["time"], cells["clock"]) if "clock" in columns else cells["time"]
-        if faults.among is not None:
-            time = time.set(~faults.among, None) if time.dtype == pl.String else time
-        rows = rows.with_columns(time=read_times(time, options.get("time_format"), faults))
+        rows = rows.with_columns(time=read_times(time, options.get("time_format"), from_text, faults))
     else:
         rows = rows.drop("time", strict=False)
     if faults.found:
@@ -70,15 +66,9 @@ def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -
     return Rows(rows if faults.among is None else rows.filter(faults.among), text_ids, notes, losses)
 
 
-def _flaw(raw: Raw) -> str:
-    if raw.records:
-        return "this is not a JSON object. Correct it"
-    return f"the row does not have the table's {raw.head.width} fields. Correct it, and put quotes around any value that holds the separator"
-
-
-def _load(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -> Faults:
+def _load(tables: list[tuple[Raw, dict[str, str]]]) -> Faults:
     first, roles = tables[0]
-    types: dict[str, pl.DataType] = {role: categorical() for role in roles if role not in ("time", "clock")}
+    types = {role: categorical() for role in roles if role not in ("time", "clock")}
     frames = []
     with progress.task("Reading", len(tables) if len(tables) > 1 else None) as advance:
         for raw, columns in tables:
@@ -88,17 +78,16 @@ def _load(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -> Fau
                     "Give only files of one kind."
                 )
             with refusing(raw.name):
-                wanted = {role: types[role] for role in columns if role in types}
-                frames.append(raw.load(columns, wanted | _quick_types(raw, columns, options)))
+                frames.append(raw.load(columns, {role: types[role] for role in columns if role in types}))
             advance(1)
     parts = [(raw, columns, len(frame)) for (raw, columns), frame in zip(tables, frames, strict=True)]
     for role in roles:
         kinds = {frame[role].dtype for frame in frames if role in frame.columns}
         if len(kinds) > 1 and not all(
-            kind.is_integer() or (kind.is_float() and role not in _IDS) for kind in kinds
+            kind.is_integer() or (kind.is_float() and role not in IDS) for kind in kinds
         ):
             frames = [frame.with_columns(pl.col(f"^{role}$").cast(pl.String)) for frame in frames]
-            first.text |= role in _IDS
+            first.text |= role in IDS
     cells = pl.concat(frames, how="diagonal_relaxed")
     if cells["item"].dtype != pl.List:
         return Faults(parts, cells)
@@ -106,15 +95,3 @@ def _load(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -> Fau
         lists = [name for name, kind in cells.schema.items() if kind == pl.List]
         cells = cells.with_row_index("origin").explode(lists)
     return Faults(parts, cells.drop("origin"), cells["origin"])
-
-
-def _quick_types(raw: Raw, columns: dict[str, str], options: ReadOptions) -> dict[str, pl.DataType]:
-    """The types that the opening rows promise. Parsing straight into them is quicker than going by text."""
-    types: dict[str, pl.DataType] = {}
-    if not raw.text or len(raw.head) < 500:
-        return types
-    for role in {"rating", "quantity", "time"} & columns.keys():
-        values = cleaned(raw.head[columns[role]])
-        if values.str.contains(r"^-?\d+$" if role == "time" else r"^-?\d+(\.\d+)?$").all():
-            types[role] = pl.Int64() if role == "time" else pl.Float64()
-    return types

@@ -56,7 +56,7 @@ def _open_path(text: str, options: ReadOptions, needs: tuple[str, ...]) -> list[
                 raise InputError(f"The folder {text} holds no table. {FORMATS}")
         else:
             paths = [] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-    return [_open_file(str(path), options, needs) for path in paths or [text]]
+    return [_open_file(str(path), options, needs) for path in paths] or [_open_file(text, options, needs)]
 
 
 def _files_in(folder: Path, pattern: str) -> list[Path]:

@@ -69,7 +69,7 @@ def _drain(name: str, stream: IO[bytes], packed: IO[bytes]) -> bytes:
 def _check(name: str, unpacked: int, packed: int) -> None:
     if unpacked > min(MAX_UNPACKED, max(_ANY_RATIO_UP_TO, MAX_RATIO * packed)):
         raise InputError(
-            f"{name} unpacks past the limit of {MAX_UNPACKED // 2**30} GB, or {MAX_RATIO} times its own size. "
+            f"{name} unpacks past the limit of {MAX_UNPACKED // 2**30} GB, or {MAX_RATIO} times its size. "
             "If it really is a table, unpack it yourself and give it as CSV or Parquet."
         )
 
@@ -77,13 +77,11 @@ def _check(name: str, unpacked: int, packed: int) -> None:
 def decode(name: str, data: bytes, encoding: str | None = None) -> str:
     from charset_normalizer import from_bytes
 
-    fits = (
-        [encoding]
-        if encoding
-        else [m.encoding for m in from_bytes(data, cp_isolation=_ENCODINGS, threshold=99)]
-    )
+    # UTF-8 wins wherever it fits: on short text the library's own favorite is often wrong.
+    found = [] if encoding else from_bytes(data, cp_isolation=_ENCODINGS, threshold=99)
+    fits = [match.encoding for match in found] or [encoding or "utf_8"]
     try:
-        return data.decode("utf_8" if "utf_8" in fits or not fits else fits[0]).removeprefix("\ufeff")
+        return data.decode("utf_8" if "utf_8" in fits else fits[0]).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{name} is not text in a known encoding ({error}). "

@@ -117,7 +117,7 @@ def read_ids(column: pl.Series, role: str, from_text: bool, faults: Faults) -> p
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")
     if not from_text:
-        column = column if column.dtype in (pl.Categorical, pl.Enum) else column.cast(pl.String)
+        column = column if isinstance(column.dtype, pl.Categorical | pl.Enum) else column.cast(pl.String)
         return (
             column.set(blank, None)
             if (blank := (column.cast(pl.String) == "").fill_null(False)).any()

@@ -1,0 +1,70 @@
+"""Which column is which where none has a name: ids come first, and the rest is told by its values."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from lately.events.reading.kinds import are_usual_types
+from lately.events.reading.raw import Raw
+from lately.events.reading.times import looks_like_times
+from lately.events.reading.values import as_numbers, cleaned
+
+
+def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dict[str, str]:
+    """Columns for the roles that the caller has not settled."""
+    head, found = raw.head, {}
+    free = [name for name in head.columns if name not in given.values() and head[name].count()]
+    wanted = [role for role in ("user", "item") if role not in settled]
+
+    def take(role: str, names: list[str]) -> None:
+        if role not in settled and names and len(free) > len(wanted):
+            if len(names) > 1:
+                raise raw.tie(role, names)
+            found[role] = free.pop(free.index(names[0]))
+
+    # A long id can pass for a Unix time, so a time in an id's place needs more to show for it.
+    times = [name for name in free if looks_like_times(head[name])]
+    leading = [name for name in times if len(free) > 3 or not as_numbers(head[name]).is_finite().any()]
+    take("time", [name for name in times if name not in free[: len(wanted)]] or leading)
+    if (
+        len(free) > len(wanted) > 0
+        and _counts_rows(head[free[0]])
+        and not _like_ratings(head[free[len(wanted)]])
+    ):
+        free.pop(0)
+    take("event", [name for name in free[len(wanted) :] if are_usual_types(head[name])])
+    codes = [name for name in free if not _has_fractions(head[name])]
+    ids = (codes if len(codes) >= len(wanted) else free)[: len(wanted)]
+    take("rating", [name for name in free if name not in ids and _like_ratings(head[name])])
+    unused = [name for name in free if name not in ids]
+    if wanted and sum(name in codes and not _most(head[name], " ", 0.2) for name in unused) > 1:
+        raise raw.tie(wanted[-1], [name for name in free if name in codes])
+    if len(ids) == 2 and _most(head[ids[0]], r"^(B0\w{8}|\d{9}[\dX])$") and _most(head[ids[1]], r"^A\w{8,}$"):
+        ids.reverse()  # Amazon's files of ratings put the product first
+    if unused:
+        raw.notes.append(f"Did not use {', '.join(unused)}.")
+    return found | dict(zip(wanted, ids, strict=False))
+
+
+def _most(column: pl.Series, pattern: str, share: float = 0.9) -> bool:
+    return cleaned(column).str.contains(pattern).sum() > share * column.count()
+
+
+def _has_fractions(column: pl.Series) -> bool:
+    numbers = as_numbers(column)
+    return numbers.is_finite().all() and (numbers != numbers.round()).any()
+
+
+def _counts_rows(column: pl.Series) -> bool:
+    numbers = as_numbers(column)
+    return len(numbers) > 2 and numbers[0] in (0, 1) and (numbers.diff().drop_nulls() == 1).all()
+
+
+def _like_ratings(column: pl.Series) -> bool:
+    """Whole or half steps up to 10. Prices have cents, and quantities are mostly 1."""
+    numbers = as_numbers(column).drop_nulls()
+    values = numbers.filter(numbers.is_finite())
+    if len(values) * 2 <= len(numbers) or not ((values.abs() <= 10) & (values * 2 % 1 == 0)).all():
+        return False
+    ones, twos, fives = (int((values == value).sum()) for value in (1, 2, 5))
+    return not (len(values) >= 10 and values.min() == 1 and ones > 0.4 * len(values) and ones > twos >= fives)

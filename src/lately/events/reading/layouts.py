@@ -1,0 +1,75 @@
+"""Dates written as text: the layout of each is worked out, and polars applies it."""
+
+import re
+
+import polars as pl
+
+from lately.errors import InputError
+from lately.events.histories import DAY
+from lately.events.reading.raw import quoted
+
+DAY_FIRST, MONTH_FIRST = ("%d", "%m"), ("%m", "%d")
+_MONTH = "(?i)(?<![a-z%])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+# Rewriting a value's parts, in this order, gives its layout. Each {} is the day or the month.
+_PARTS = [
+    (r"^\d{8}T\d{6}", "%Y%m%dT%H%M%S"),
+    (r"(?<!\d)\d\d?:\d\d:\d\d(\.\d+)?", "%H:%M:%S%.f"),
+    (r"(?<![-+\d])\d\d?:\d\d", "%H:%M"),
+    (r"%H(\S*?)(\s?)[AaPp][Mm]\b", r"%I\1\2%p"),
+    (r"(%[MSfp] ?(?:GMT|UTC)?)([-+]\d\d(:?\d\d)?|Z)", r"\1%#z"),
+    (r"(?i)\b(mon|tues|wednes|thurs|fri|satur|sun)day\b", "%A"),
+    (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)\b", "%a"),
+    (_MONTH + "[a-z]+", "%B"),
+    (_MONTH, "%b"),
+    (r"\d{4}([-/.年] ?)\d\d?([-/.月] ?)\d\d?", r"%Y\1%m\2%d"),
+    (r"\d{4}", "%Y"),
+    (r"\d\d?([-/. ])\d\d?([-/., ]+)%Y", r"{}\1{}\2%Y"),
+    (r"\d\d?([-/.])\d\d?([-/.])\d\d", r"{}\1{}\2%y"),
+    (r"\d\d?", "%d"),
+    (r"\d\d", "%y"),
+]
+_WORDS = r"%[.#]?\w|GMT|UTC|T|\bat\b|(?<=%d)(st|nd|rd|th)|[年月日]"
+
+
+class AmbiguousDate(Exception):
+    """Holds a value, and the two layouts that could read it."""
+
+
+def layout_of(value: str) -> str | None:
+    if len(value) > 60 or re.search("[%{}]", value):
+        return None
+    for pattern, part in _PARTS:
+        value = re.sub(pattern, part, value, count=1)
+    whole = all(re.search(part, value) for part in ("%[Yy]", "{}|%[mbB]", "{}|%d"))
+    return value if whole and not re.search(r"\w", re.sub(_WORDS, "", value)) else None
+
+
+def parse(text: pl.Series, layout: str) -> pl.Series:
+    try:
+        times = text.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us")
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"Cannot use the time layout {quoted([layout])}: {cause}") from error
+    return times.set(times < -970 * 365 * DAY, None)  # %Y would take 21 for the year 21
+
+
+def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = (DAY_FIRST, MONTH_FIRST)) -> pl.Series:
+    """Microseconds, or null. Day and month go the way round that reads more of the column."""
+    readings = [pl.repeat(None, len(text), dtype=pl.Int64, eager=True)] * len(orders)
+    tried: set[str | None] = {None}
+    unread = text.drop_nulls()
+    while len(tried) < 40:
+        sample = unread.gather_every(len(unread) // 1000 + 1)
+        shapes = sample.filter(sample.str.replace_all(r"\d", "0").is_first_distinct())
+        layout = next((found for found in map(layout_of, shapes) if found not in tried), None)
+        if layout is None:
+            break
+        tried.add(layout)
+        rest = text.set(readings[0].is_not_null() & readings[-1].is_not_null(), None)
+        times = {way: parse(rest, way) for way in {layout.format(*order) for order in orders}}
+        readings = [r.fill_null(times[layout.format(*o)]) for r, o in zip(readings, orders, strict=True)]
+        unread = text.filter(readings[0].is_null() & readings[-1].is_null()).drop_nulls()
+    if readings[0].count() == readings[-1].count() and not readings[0].equals(readings[-1]):
+        value = text.filter(readings[0].ne_missing(readings[-1]))[0]
+        raise AmbiguousDate(value, [(layout_of(value) or "").format(*order) for order in orders])
+    return max(readings, key=pl.Series.count)
