@@ -70,8 +70,8 @@ def _by_name(head: pl.DataFrame, role: str, found: dict[str, str], options: Read
 
     def fits(name: str) -> bool:
         column = head[name]
-        if column.dtype == pl.List and role not in ("item", "category"):  # only as part of a list of items
-            return "item" in found and head[found["item"]].dtype == pl.List
+        if column.dtype == pl.List and role not in (*IDS, "category"):  # only within a list of events
+            return any(head[found[id_]].dtype == pl.List for id_ in IDS)
         match role:
             case "time":
                 return not is_clock(column)

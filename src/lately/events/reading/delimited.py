@@ -14,7 +14,17 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.reading.names import find_header
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import FLAW, HEAD_ROWS, Raw, Types, categorical, column_names, counted, select
+from lately.events.reading.raw import (
+    FLAW,
+    FORMATS,
+    HEAD_ROWS,
+    Raw,
+    Types,
+    categorical,
+    column_names,
+    counted,
+    select,
+)
 from lately.events.reading.unpack import Data, decode, opened, start_of
 from lately.kernels.threads import run_blocks
 
@@ -70,6 +80,8 @@ class _File:
         self.titles = sum(any(row) for row in cells[:start])
         body = [row for row in cells[start + self.named :] if any(row)]
         width = len(cells[start]) if self.named else _usual([len(row) for row in body if len(row) > 1] or [1])
+        if not (self.named or self.by_movie) and sum(len(row) >= width for row in body) < len(body) / 2:
+            raise InputError(f"{self.name} is not a table: its lines have no common layout. {FORMATS}")
         if width > MAX_COLUMNS:
             raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Give one row for each event.")
         header = cells[start] if self.named else [""] * width
@@ -177,9 +189,6 @@ class _File:
     def line_numbers(self, rows: pl.Series) -> pl.Series:
         found = self._records().filter(pl.col("row").is_in(rows.implode())).select("line")
         return found.collect(engine="streaming")["line"]
-
-
-FORMATS = "Give CSV or other delimited text, Parquet, JSON Lines, a workbook or a database URL."
 
 
 def _pads_numbers(data: Data, separator: str) -> bool:

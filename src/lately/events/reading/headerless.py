@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import polars as pl
 
+from lately.errors import InputError
 from lately.events.reading.kinds import are_usual_types
-from lately.events.reading.raw import Raw
+from lately.events.reading.raw import FORMATS, Raw
 from lately.events.reading.times import looks_like_times
 from lately.events.reading.values import as_numbers, cleaned
 
@@ -35,6 +36,8 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
     take("event", [name for name in free[len(wanted) :] if are_usual_types(head[name])])
     codes = [name for name in free if not _has_fractions(head[name])]
     ids = (codes if len(codes) >= len(wanted) else free)[: len(wanted)]
+    if ids and "user" in wanted and _most(head[ids[0]], r"\S \S+ \S+ \S", 0.3):
+        raise InputError(f"{raw.name} is not a table: it reads like prose. {FORMATS}")
     take("rating", [name for name in free if name not in ids and _like_ratings(head[name])])
     unused = [name for name in free if name not in ids]
     if wanted and sum(name in codes and not _most(head[name], " ", 0.2) for name in unused) > 1:
@@ -42,7 +45,7 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
     if len(ids) == 2 and _most(head[ids[0]], r"^(B0\w{8}|\d{9}[\dX])$") and _most(head[ids[1]], r"^A\w{8,}$"):
         ids.reverse()  # Amazon's files of ratings put the product first
     if unused:
-        raw.notes.append(f"Did not use {', '.join(unused)}.")
+        raw.notes.append(f"Did not use {', '.join(unused)}: only a header or an option can say what it is.")
     return found | dict(zip(wanted, ids, strict=False))
 
 

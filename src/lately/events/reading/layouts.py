@@ -16,7 +16,7 @@ _PARTS = [
     (r"(?<!\d)\d\d?:\d\d:\d\d(\.\d+)?", "%H:%M:%S%.f"),
     (r"(?<![-+\d])\d\d?:\d\d", "%H:%M"),
     (r"%H(\S*?)(\s?)[AaPp][Mm]\b", r"%I\1\2%p"),
-    (r"(%[MSfp] ?(?:GMT|UTC)?)([-+]\d\d(:?\d\d)?|Z)", r"\1%#z"),
+    (r"(%\.?[MSfp] ?(?:GMT|UTC)?)([-+]\d\d(:?\d\d)?|Z)", r"\1%#z"),
     (r"(?i)\b(mon|tues|wednes|thurs|fri|satur|sun)day\b", "%A"),
     (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)\b", "%a"),
     (_MONTH + "[a-z]+", "%B"),

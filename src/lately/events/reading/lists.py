@@ -2,10 +2,12 @@
 
 import logging
 import os
+import re
 from typing import Unpack
 
 import polars as pl
 
+from lately.errors import InputError
 from lately.events.ids import Ids
 from lately.events.reading.columns import find_columns
 from lately.events.reading.options import ReadOptions, Source
@@ -35,8 +37,13 @@ def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[
     """One id a line, in order. "-" is standard input."""
     with refusing(os.fspath(path)):
         name, data = contents(os.fspath(path))
-        lines = decode(name, start_of(data), encoding).splitlines()
-    ids: list[str] = _unguarded(tidy_ids(pl.Series(lines, dtype=pl.String))).drop_nulls().to_list()
+        text = decode(name, start_of(data), encoding)
+    if text.count("\0") > text.count("\n") + 1:
+        raise InputError(f"{name} is not a list of ids. Give a text file with one id a line.")
+    lines = re.split("\r\n?|\n", text)
+    # A spreadsheet saves an id that holds a comma in quotes.
+    cells = [line[1:-1].replace('""', '"') if re.fullmatch('".*"', line) else line for line in lines]
+    ids: list[str] = _unguarded(tidy_ids(pl.Series(cells, dtype=pl.String))).drop_nulls().to_list()
     return ids
 
 

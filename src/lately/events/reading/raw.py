@@ -8,6 +8,7 @@ import polars as pl
 
 from lately.errors import InputError
 
+FORMATS = "Give CSV or other delimited text, Parquet, JSON Lines, a workbook or a database URL."
 IDS = ("user", "item")
 HEAD_ROWS = 1000
 FLAW = "flaw"

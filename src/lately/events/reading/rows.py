@@ -89,9 +89,10 @@ def _load(tables: list[tuple[Raw, dict[str, str]]]) -> Faults:
             frames = [frame.with_columns(pl.col(f"^{role}$").cast(pl.String)) for frame in frames]
             first.text |= role in IDS
     cells = pl.concat(frames, how="diagonal_relaxed")
-    if cells["item"].dtype != pl.List:
+    if not any(cells[role].dtype == pl.List for role in IDS if role in roles):
         return Faults(parts, cells)
     with refusing(first.name):  # an order with a list of items
-        lists = [name for name, kind in cells.schema.items() if kind == pl.List]
+        lists = [role for role in roles if cells[role].dtype == pl.List]
+        lists = [role for role in lists if role != "category" or "." in roles[role]]
         cells = cells.with_row_index("origin").explode(lists)
     return Faults(parts, cells.drop("origin"), cells["origin"])

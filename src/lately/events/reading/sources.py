@@ -11,14 +11,17 @@ from pathlib import Path
 import polars as pl
 
 from lately.errors import InputError
-from lately.events.reading.delimited import FORMATS, read_delimited
+from lately.events.reading.delimited import read_delimited
 from lately.events.reading.frames import read_frame, read_json, read_pandas, read_parquet
 from lately.events.reading.options import ReadOptions, Source
-from lately.events.reading.raw import Raw
+from lately.events.reading.raw import FORMATS, Raw, quoted
 from lately.events.reading.unpack import Data, start_of, unpack
 from lately.events.table import Events
 
-_NOT_DATA = re.compile(r"[._~].*|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini|.*\.(md|pdf|html|crc|lately)")
+_NOT_DATA = re.compile(r"(?i)[._~].*|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini|.*\.(md|pdf|html|lately)")
+_NOT_EVENTS = re.compile(
+    r"(?i)(movies|movie_titles|items|products|users|links|tags)\.\D+|u\.(item|genre|user)"
+)
 _JSON = re.compile(rb'(\s|(//|```).*)*(\[\s*)?\{\s*["\'}]')
 
 
@@ -50,20 +53,28 @@ def _open_path(text: str, options: ReadOptions, needs: tuple[str, ...]) -> list[
         return [read_database(text, options, needs)]
     path = Path(text).expanduser()
     with refusing(text):
-        if path.is_dir():
-            paths = _files_in(path, "*") or _files_in(path, "**/*")
-            if not paths:
-                raise InputError(f"The folder {text} holds no table. {FORMATS}")
-        else:
-            paths = [] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-    return [_open_file(str(path), options, needs) for path in paths] or [_open_file(text, options, needs)]
+        if text and path.is_dir():
+            return _open_folder(path, options, needs)
+        paths = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207
+    return [_open_file(path, options, needs) for path in paths or [text]]
 
 
-def _files_in(folder: Path, pattern: str) -> list[Path]:
-    paths = (path for path in folder.glob(pattern) if path.is_file())
-    return sorted(
-        p for p in paths if not any(_NOT_DATA.fullmatch(s.lower()) for s in p.relative_to(folder).parts)
-    )
+def _open_folder(folder: Path, options: ReadOptions, needs: tuple[str, ...]) -> list[Raw]:
+    """Its files or, where it has only folders, as partitioned Parquet does, the files in those."""
+
+    def listed(pattern: str) -> list[Path]:
+        found = (path.relative_to(folder) for path in sorted(folder.glob(pattern)))
+        return [folder / path for path in found if not any(map(_NOT_DATA.fullmatch, path.parts))]
+
+    entries = listed("*") if any(map(Path.is_file, listed("*"))) else [*filter(Path.is_file, listed("**/*"))]
+    files = [*filter(Path.is_file, entries)]
+    files = [path for path in files if not _NOT_EVENTS.fullmatch(path.name)] or files
+    if not files:
+        raise InputError(f"The folder {folder} holds no table. {FORMATS}")
+    raws = [_open_file(str(path), options, needs) for path in files]
+    if passed := sorted({*entries} - {*files}):
+        raws[0].notes.append(f"Did not read {quoted([path.name for path in passed])}.")
+    return raws
 
 
 def contents(path: str) -> tuple[str, Data]:

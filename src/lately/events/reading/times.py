@@ -10,7 +10,7 @@ from lately.events.histories import DAY, SECOND
 from lately.events.reading.frames import series
 from lately.events.reading.layouts import DAY_FIRST, MONTH_FIRST, AmbiguousDate, layout_of, parse, parse_any
 from lately.events.reading.raw import quoted
-from lately.events.reading.values import Faults, cleaned
+from lately.events.reading.values import Faults, cleaned, ungrouped
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
 _EXCEL_1970 = 25_569
@@ -53,7 +53,7 @@ def read_times(column: pl.Series, time_format: str | None, from_text: bool, faul
 
 def looks_like_times(column: pl.Series) -> bool:
     """Whether most values are dates, or Unix times since 1973."""
-    values = cleaned(column).drop_nulls().head(21)
+    values = ungrouped(cleaned(column).drop_nulls().head(21))
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.count() * 2 > len(values):
         return any(1e8 <= _middle(numbers) / scale < 2.2e9 for scale in (1, 1e3, 1e6, 1e9))
@@ -81,7 +81,7 @@ def _convert(column: pl.Series, time_format: str | None, from_text: bool) -> pl.
         return _from_numbers(column, time_format, from_text)
     if column.dtype == pl.String and (times := _all_alike(column)) is not None:
         return times
-    text = cleaned(column)
+    text = ungrouped(cleaned(column))
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.count() < text.count():
         reals = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -17,6 +18,7 @@ Data = Path | bytes
 
 MAX_UNPACKED = 8 * 2**30
 MAX_RATIO = 200  # tables pack 3 to 50 times
+MAX_CELLS = 100_000_000
 _ANY_RATIO_UP_TO = 64 * 2**20
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -49,6 +51,7 @@ def unpack(name: str, data: Data) -> Data:
             members = [m for m in archive.infolist() if not m.is_dir() and "__MACOSX" not in m.filename]
             _check(name, sum(m.file_size for m in members), sum(m.compress_size for m in members))
             if any(m.filename.startswith("xl/") or m.filename == "content.xml" for m in members):
+                _check_sheets(name, archive)
                 return data
             if len(members) != 1:
                 raise InputError(
@@ -74,14 +77,29 @@ def _check(name: str, unpacked: int, packed: int) -> None:
         )
 
 
+def _check_sheets(name: str, book: zipfile.ZipFile) -> None:
+    """A sheet is held as a rectangle, so one stray cell in the far corner would take all memory."""
+    for member in book.namelist():
+        with book.open(member) as sheet:
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet.read(2000))
+        if (
+            corner
+            and int(corner[2]) * sum((c - 64) * 26**at for at, c in enumerate(corner[1][::-1])) > MAX_CELLS
+        ):
+            raise InputError(
+                f"{name} reaches to cell {b''.join(corner.groups()).decode()}, past the limit of "
+                f"{MAX_CELLS:,} cells. Delete the rows and columns outside the table, or save it as CSV."
+            )
+
+
 def decode(name: str, data: bytes, encoding: str | None = None) -> str:
     from charset_normalizer import from_bytes
 
     # UTF-8 wins wherever it fits: on short text the library's own favorite is often wrong.
-    found = [] if encoding else from_bytes(data, cp_isolation=_ENCODINGS, threshold=99)
-    fits = [match.encoding for match in found] or [encoding or "utf_8"]
+    fits = [] if encoding else [m.encoding for m in from_bytes(data, cp_isolation=_ENCODINGS, threshold=99)]
+    encoding = encoding or ("utf_8" if "utf_8" in fits or not fits else fits[0])
     try:
-        return data.decode("utf_8" if "utf_8" in fits else fits[0]).removeprefix("\ufeff")
+        return data.decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{name} is not text in a known encoding ({error}). "

@@ -10,7 +10,7 @@ from lately.errors import InputError
 from lately.events.reading.raw import Raw, by_value, counted, quoted
 
 _NO_VALUE = r"(?i)^(|-|\?|#?n/?a|<na>|na[nt]|null|none|\\N)$"
-_NO_ID = ["", "\\N", "(not set)", "#N/A"]  # NA and null may be someone's name
+_NO_ID = ["", "\\N", "(not set)", "#N/A", "```"]  # NA and null may be someone's name
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Faults:
         raw, columns, number = self._place(row)
         place = f"{raw.name}, {raw.unit} {number}"
         if role:
-            place += f", column {quoted([columns[role]])}"
+            place += f", column {quoted([columns[role]])}" if raw.named else f", {columns[role]}"
             problem = problem.replace("{}", quoted([self.cells[role].slice(row, 1).cast(pl.String)[0]]))
         return InputError(f"{place}: {problem}.")
 
@@ -92,12 +92,18 @@ def as_numbers(column: pl.Series, *, thousands: bool = False) -> pl.Series:
     text = cleaned(column).str.normalize("NFKC").str.replace("−", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
     if thousands:
-        grouped = text.str.contains(
-            r"^-?[1-9]\d{0,2}([, ']\d{3})+([.,]\d\d?)?$|^-?[1-9]\d{0,2}(\.\d{3})+,\d+$"
-        )
+        text = ungrouped(text)
+        grouped = text.str.contains(r"^-?[1-9]\d{0,2}([, ']\d{3})+([.,]\d\d?)?$|^-?\d+(\.\d{3})+,\d+$")
         text = text.str.replace_all(r"[,. '](\d{3})", "$1").zip_with(grouped.fill_null(False), text)
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     return numbers.set(numbers.is_null() & text.is_not_null(), float("inf"))
+
+
+def ungrouped(text: pl.Series) -> pl.Series:
+    """Without thousands separators, where the whole column has them. 1.200 alone may be a fraction."""
+    marks = "[,\xa0\u202f.]" if text.str.contains(r"^-?\d{1,3}((\.\d{3}){2,})?$").any() else "[,\xa0\u202f]"
+    grouped = text.str.contains(rf"^(0|-?[1-9]\d{{0,2}}({marks}\d{{3}})*)$").all()
+    return text.str.replace_all(marks, "") if grouped else text
 
 
 def read_ids(column: pl.Series, role: str, from_text: bool, faults: Faults) -> pl.Series:
@@ -145,8 +151,10 @@ def tidy_ids(text: pl.Series) -> pl.Series:
         return text
     text = stripped(text).str.replace(r'^="(.*)"$', "$1")
     text = text.set(text.is_in(_NO_ID).fill_null(False), None)
+    if not text.str.contains(r"\..*\.").any():  # 302.263.280 is how some shops write a code
+        text = ungrouped(text)
     numbers = text.cast(pl.Float64, strict=False)
-    if not (text.str.contains(r"^\d+\.\d*[1-9]\d*$")).any():  # beside 1.5, 1.0 is an id of its own
+    if not text.str.contains(r"^\d+[.,]\d*[1-9]\d*$").any():  # beside 1.5, 1.0 is an id of its own
         text = text.str.replace(r"^(0|-?[1-9]\d*)[.,]0+$", "$1")
     power = text.str.contains(r"^\d(\.\d+)?[eE]\+\d\d$") & (numbers < 1e11) & (numbers == numbers.round())
     text = numbers.cast(pl.Int64, strict=False).cast(pl.String).zip_with(power.fill_null(False), text)

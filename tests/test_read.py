@@ -1,0 +1,333 @@
+"""Columns, values and bad rows."""
+
+import logging
+import time
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from lately.errors import InputError
+from lately.events.reading import parse_time, read
+
+T = 1_615_717_230
+WHEN = datetime(2021, 3, 14, 10, 20, 30, tzinfo=UTC)
+DAY = WHEN.replace(hour=0, minute=0, second=0)
+
+
+@pytest.fixture
+def rows(tmp_path):
+    def rows(text, *columns, **options):
+        (tmp_path / "e.csv").write_text(text, encoding="utf-8")
+        frame = read(tmp_path / "e.csv", **options).to_frame()
+        return frame.select(columns or frame.columns).rows()
+
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"userId,movieId,rating,timestamp\n1,2,4.5,{T}", (1, 2, 4.5, WHEN)),
+        (f"user_id:token\titem_id:token\trating:float\ttimestamp:float\n1\t2\t3\t{T}.0", (1, 2, 3, WHEN)),
+        (
+            f'reviewerID,asin,reviewerName,overall,unixReviewTime,reviewTime\nA,B,Al,5,{T},"03 14, 2021"',
+            ("A", "B", 5, WHEN),
+        ),
+        (
+            f"rating,title,text,asin,parent_asin,user_id,timestamp\n5,Good,Yes,B,P,A,{T}000",
+            ("A", "B", 5, WHEN),
+        ),
+        (
+            "customer_id,review_id,product_id,star_rating,helpful_votes,review_date\n1,R,B,4,9,2021-03-14",
+            (1, "B", 4, DAY),
+        ),
+        (f"B00YQ6X8EO,A1V6B6TNIC10QE,5.0,{T}", ("A1V6B6TNIC10QE", "B00YQ6X8EO", 5, WHEN)),
+        ('"User-ID";"ISBN";"Book-Rating"\n"276725";"034545104X";"0"', (276725, "034545104X", 0)),
+        (
+            "review_id,user_id,business_id,stars,useful,date\nr,u,b,3,0,2021-03-14 10:20:30",
+            ("u", "b", 3, WHEN),
+        ),
+        (
+            "user_id,book_id,rating,date_added,date_updated,read_at\nu,7,4,Sun Mar 14 03:20:30 -0700 2021,,",
+            ("u", 7, 4, WHEN),
+        ),
+        (f"userID\tartistID\ttagID\ttimestamp\n2\t52\t13\t{T}000", (2, 52, WHEN)),
+        (f"Id,ProductId,UserId,ProfileName,Score,Time\n1,B,A,al,5,{T}", ("A", "B", 5, WHEN)),
+        ("t_dat,customer_id,article_id,price\n2021-03-14,c,0663713001,0.05", ("c", "0663713001", DAY)),
+        ("Member_number,Date,itemDescription\n1808,14-03-2021,tropical fruit", (1808, "tropical fruit", DAY)),
+        (
+            f"event_date,event_timestamp,user_pseudo_id,item_id\n20210314,{T}000000,12.50,7",
+            ("12.50", 7, WHEN),
+        ),
+        (
+            "user_id,user_name,session_id,product_id,product_name,order_date,ship_date\n1,al,s,2,Tea,2021-03-14,2021-03-20",
+            (1, 2, DAY),
+        ),
+        ("Kundennummer;Artikel-Nr.;Bewertung;Datum\n1;2;4,5;14.03.2021", (1, 2, 4.5, DAY)),
+        ("Customer ID,SKU,Date,Time\n1,2,2021-03-14,10:20:30", (1, 2, WHEN)),
+        ("user,item,birth_date,phone,happened\n1,2,1980-01-01,1615717230,2021-03-14", (1, 2, DAY)),
+        (",user,item,price,average_rating\n0,1,2,3,4", (1, 2)),
+        ("0\t2021-03-14T10:20:30Z\t30.23\t-97.79\t22847", (0, 22847, WHEN)),
+        (f"1,2268318,2520377,pv,{T}", (1, 2268318, 1.0, WHEN)),
+        ("1,0439023483,4", (1, "0439023483", 4)),
+        ("ann,tea", ("ann", "tea")),
+    ],
+)
+def test_columns_of_real_exports(rows, text, expected):
+    assert rows(text) == [expected]
+
+
+@pytest.mark.parametrize(
+    "third",
+    [[2.55, 3.39, 1.25, 4.95] * 3, [6, 12, 1, 24] * 3, [1, 1, 1, 2] * 3, list(range(1, 13))],
+    ids=["price", "packs", "quantity", "row number"],
+)
+def test_unnamed_numbers_are_not_ratings(rows, third):
+    assert {len(row) for row in rows("\n".join(f"7,{20 + n},{v}" for n, v in enumerate(third)))} == {2}
+
+
+def test_leading_row_numbers_are_not_users(rows):
+    assert rows("0,7,70,4\n1,7,80,5\n2,8,70,3") == [(7, 70, 4), (7, 80, 5), (8, 70, 3)]
+    assert rows("1,70,4\n2,80,5\n3,70,3") == [(1, 70, 4), (2, 80, 5), (3, 70, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("user_id,customer_id,item\n1,2,3", '"user_id" or "customer_id".*--user-column'),
+        ("user,product_id,sku\n1,2,3", '"product_id" or "sku".*--item-column'),
+        ("user,item,stars,score\n1,2,3,4", '"stars" or "score".*--rating-column'),
+        (
+            "user,item,order_date,created_at\n1,2,2021-01-01,2020-01-01",
+            '"order_date" or "created_at".*--time-column',
+        ),
+        ("11,22,3,4\n11,23,4,5", '"column 3" or "column 4".*--rating-column'),
+        ("536365,85123A,6000,17850\n536365,71053,8000,17850", "--user-column and --item-column"),
+        ("who,what\n1,2", 'which column is the user, among "who", "what".*--user-column'),
+    ],
+)
+def test_a_doubt_names_the_columns_and_the_option(rows, text, words):
+    with pytest.raises(InputError, match=words):
+        rows(text)
+
+
+def test_columns_by_name_or_position_or_not_at_all(rows):
+    text = f"What,Who,rating,time\n2,1,5,{T}"
+    assert rows(text, user_column="who", item_column=1) == [(1, 2, 5, WHEN)]
+    assert rows(text, user_column="2", item_column="What", rating_column="none", time_column="none") == [
+        (1, 2)
+    ]
+    with pytest.raises(InputError, match=r'no column "9".*from 1 to 4'):
+        rows(text, user_column=9)
+    with pytest.raises(InputError, match='no option "user_colum"'):
+        rows(text, user_colum="Who")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        T, T * 10**3, T * 10**6, T * 10**9, f"{T}.0", "1.61571723e9", f"{T:,}",
+        20210314102030, 44269.4309027778,
+        "2021-03-14T10:20:30", "2021-03-14 10:20:30.000", "2021-03-14T10:20:30Z", "2021-03-14T11:20:30+01:00",
+        "2021-03-14 05:20:30 -0500", "2021-03-14 10:20:30+00", "2021-03-14 10:20:30 UTC", "20210314T102030Z",
+        "2021/3/14 10:20:30", "14/03/2021 10:20:30", "3/14/21 10:20:30 AM", "14.03.2021, 10:20:30",
+        "14-Mar-21 10:20:30", "14 MARCH 2021 10:20:30", "March 14th, 2021 at 10:20:30 am",
+        "Sun, 14 Mar 2021 10:20:30 GMT", "14/Mar/2021 10:20:30 +0000", "2021年3月14日 10:20:30",
+    ],
+)  # fmt: skip
+def test_spellings_of_a_time(rows, spelling, monkeypatch):
+    monkeypatch.setenv("TZ", "America/New_York")
+    assert rows(f"user;item;time\n1;2;{spelling}") == [(1, 2, WHEN)]
+    assert parse_time(str(spelling)) == T * 10**6
+
+
+def test_one_time_of_any_type():
+    assert parse_time(WHEN) == parse_time(WHEN.replace(tzinfo=None)) == parse_time(T) == T * 10**6
+    assert parse_time(date(1970, 1, 2)) == parse_time(86_400) == 86_400 * 10**6
+    for value in ("01/02/2021", "soon", float("nan")):
+        with pytest.raises(InputError, match="as a time"):
+            parse_time(value)
+
+
+def test_the_column_decides_day_and_month(rows):
+    start = "user,item,time\n1,1,03/04/2021\n"
+    assert rows(start + "2,2,13/04/2021 8:26", "time")[0][0].month == 4
+    assert rows(start + "2,2,04/13/2021", "time")[0][0].month == 3
+    assert rows(start + "2,2,05/04/2021 8:26", "time", time_format="%d/%m/%Y")[0][0].month == 4
+    with pytest.raises(InputError, match=r"line 2.*03/04/2021.*--time-format '%d/%m/%Y' or"):
+        rows(start + "2,2,05/04/2021")
+    with pytest.raises(InputError, match="--time-format"):
+        rows(start + "2,2,13/04/2021\n3,3,04/13/2021")
+
+
+BAD_ROWS = [
+    (f"3,4,five,{T}", 'column "rating": cannot read "five"'),
+    (f"3,4,inf,{T}", 'column "rating": cannot read "inf"'),
+    ("3,4,5,2021-02-30", 'column "time": cannot read "2021-02-30"'),
+    ("3,4,5,", 'column "time": the time is missing'),
+    ("3,4,5,9999-12-31", '"9999-12-31" is far in the future'),
+    (f"3,4,5,{T}000", "far in the future"),
+    (f"3,4,4,5,{T}", "4 fields"),
+    ("3,4", "4 fields"),
+    ("rubbish", "4 fields"),
+    (f"1.23457E+18,4,5,{T}", "lost digits"),
+    (f'"3,4,5,{T}', "quote"),
+]
+
+
+@pytest.mark.parametrize("before", [1, 1500])
+@pytest.mark.parametrize(("bad", "words"), BAD_ROWS)
+def test_a_bad_row_stops_the_read_or_is_skipped(rows, caplog, before, bad, words):
+    good = f"1,2,3,{T}\n"
+    text = f"Ratings\n\nuser,item,rating,time\n{good * before}\n{bad}\n{good * 2}"
+    with pytest.raises(InputError, match=f"e.csv, line {before + 5}.*{words}.*--skip-bad-rows"):
+        rows(text)
+    assert rows(text, skip_bad_rows=True) == [(1, 2, 3, WHEN)] * (before + 2)
+    assert f"Skipped 1 bad row: line {before + 5}." in caplog.text
+
+
+def test_lines_are_counted_as_an_editor_does(rows):
+    with pytest.raises(InputError, match="line 5, "):
+        rows('user,item,rating,note\n1,2,3,"a\nb\nc"\n1,3,x,d')
+
+
+def test_a_stray_date_months_ahead_or_in_another_unit(rows):
+    soon = int(time.time() + timedelta(days=90).total_seconds())
+    with pytest.raises(InputError, match=r"line 202.*future"):
+        rows("user,item,time\n" + f"1,2,{T}\n" * 200 + f"1,2,{soon}")
+    with pytest.raises(InputError, match="line 4"):
+        rows(f"user,item,time\n1,2,{T}000\n1,3,{T}000\n1,4,{T}")
+
+
+@pytest.mark.parametrize("before", [0, 1500])
+@pytest.mark.parametrize(
+    ("written", "ids"),
+    [
+        (["007", "7"], {"007", "7"}),
+        (["+7", "-0", "7"], {"+7", "-0", "7"}),
+        (["1234567890123456789", "7"], {1234567890123456789, 7}),
+        (["9999999999999999999", "7"], {"9999999999999999999", "7"}),
+        (["NA", "null", "NaN", "Zoë", "=1+1", "7"], {"NA", "null", "NaN", "Zoë", "=1+1", "7"}),
+        (["17850.0", "17850", " 7 ", "1e+05"], {17850, 7, 100_000}),
+        (['"1,001"', '"2,000"', "7"], {1001, 2000, 7}),
+        (["1.001", "2.000", "7"], {1001, 2000, 7}),
+        (["302.263.280", "7"], {"302.263.280", "7"}),
+        (["100.200", "1000", "7"], {"100.200", "1000", "7"}),
+        (["1.0", "1.5", "1.50", "7"], {"1.0", "1.5", "1.50", "7"}),
+        (["Zoë", "Zoe\u0308", '="007"', "7"], {"Zoë", "007", "7"}),
+    ],
+)
+def test_ids_survive_as_written(rows, before, written, ids):
+    text = "user,item\n" + "7,1\n" * before + "".join(f"{user},1\n" for user in written)
+    assert {user for user, _ in rows(text)} == ids
+
+
+@pytest.mark.parametrize("kind", [pl.Int16, pl.UInt64, pl.String, pl.Categorical])
+def test_a_typed_column_keeps_its_type(kind):
+    frame = pl.DataFrame({"user": ["1", "2"], "item": [17850.0, float("nan")]}).cast({"user": kind})
+    result = read(frame).to_frame()
+    assert [column.dtype.base_type() for column in result] == [kind, pl.Int64]
+    assert result["item"].to_list() == [17850]
+
+
+def test_a_float_too_large_to_be_an_exact_id():
+    with pytest.raises(InputError, match=r"row 2.*lost digits"):
+        read(pl.DataFrame({"user": [1.0, 1234567890123456789.0], "item": [1, 2]}))
+
+
+def test_what_was_left_out_is_said_once(rows, caplog):
+    caplog.set_level(logging.INFO, "lately")
+    assert rows("user,item,rating\n1,2,n/a\n,3,4\n,4,4\n2,,4\n,,\nuser,item,rating\n3,3,4") == [
+        (1, 2, None),
+        (3, 3, 4),
+    ]
+    (said,) = caplog.messages
+    for words in (
+        "2 events",
+        "2 rows without a user",
+        "1 row without an item",
+        "No rating in 1 row",
+        "No time",
+    ):
+        assert words in said
+
+
+def test_returns_undo_purchases(rows):
+    text = (
+        'customer,sku,qty,date\na,tea,"1,200",1\na,tea,(1200),2\na,jam,2,1\na,jam,-1,2\na,jam,1,3\nb,tea,-1,2'
+    )
+    assert rows(text, "user", "item", "quantity") == [("a", "jam", 1), ("a", "jam", 1)]
+
+
+def test_thousands_in_a_quantity(rows):
+    assert rows("user;item;qty\n1;1;1.200\n1;1;-200", "quantity") == [(1000,)]
+    assert rows("user;item;qty\n1;1;1.250\n1;1;-0.250", "quantity") == [(1,)]
+
+
+def test_cancelled_orders_with_the_status_on_their_first_line(rows):
+    text = """Name,Email,Financial Status,Paid at,Created at,Lineitem quantity,Lineitem name,Lineitem sku
+#1,a@x.org,paid,2021-03-15 10:00:00 +0000,2021-03-14 05:20:30 -0500,1,Tea,T
+#2,a@x.org,refunded,,2021-03-15 05:20:30 -0500,1,Jam,J
+#2,a@x.org,,,2021-03-15 05:20:30 -0500,1,Pie,P"""
+    assert rows(text, "user", "item", "time") == [("a@x.org", "T", WHEN)]
+
+
+def test_a_returned_loan_was_still_read(rows):
+    assert rows("patron,isbn,status\n1,2,returned") == [(1, 2)]
+    assert rows("patron,isbn,action\n1,2,borrow\n1,2,return", "user", "item") == [(1, 2)]
+
+
+LOG = "visitorid,event,itemid,timestamp\n1,View,1,1\n1,addtocart,2,2\n1,transaction,3,3\n1,skip,4,4\n"
+
+
+def test_event_weights(rows, caplog):
+    assert rows(LOG, "item", "weight") == [(1, 1), (2, 3), (3, 5)]
+    assert '"skip" (1)' in caplog.text
+    given = {"view": 0.5, "Transaction": 9, "skip": 0}
+    assert rows(LOG, "item", "weight", event_weights=given) == [(1, 0.5), (3, 9)]
+    assert 'no weight: "addtocart" (1).' in caplog.text
+    assert len(rows(LOG, event_column="none")) == 4
+
+
+def test_a_refund_undoes_the_purchase_and_not_the_view(rows):
+    assert rows(LOG + "1,view,3,0\n1,refund,3,9", "item", "weight") == [(1, 1), (2, 3), (3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "weights", "words"),
+    [
+        ("user,item,behavior_type\n1,1,1\n1,2,4", None, r'"1" \(1\), "4" \(1\).*--event-weight'),
+        (LOG, {"view": -1}, "from 0 up"),
+        ("user,item\n1,2", {"view": 1}, "--event-column"),
+    ],
+)
+def test_weights_that_cannot_work(rows, text, weights, words):
+    with pytest.raises(InputError, match=words):
+        rows(text, event_weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("ml-100k/u.data", (100_000, 943, 1682)),
+        ("ml-latest-small/ratings.csv", (100_836, 610, 9724)),
+        ("movietweetings-100k/ratings.dat", (100_000, 16_554, 10_506)),
+        ("netflix-sample/combined_data_1.txt", (42_813, 38_152, 20)),
+        ("ml-latest-small", (100_836, 610, 9724)),
+        ("netflix-sample/training_set", (20_352, 19_519, 10)),
+    ],
+)
+def test_public_ratings_need_no_options(data, name, counts):
+    events = read(data / name)
+    assert (len(events), len(events.users), len(events.items)) == counts
+    assert events.rated
+    assert events.timed
+
+
+def test_online_retail_needs_no_options(data):
+    events = read(data / "online-retail/online_retail.csv.gz")
+    assert not events.rated
+    assert "135,080 rows without a user" in events.summary()
+    assert "1,582 pairs" in events.summary()
+    assert ("85123A", "WHITE HANGING HEART T-LIGHT HOLDER", []) in events.catalog.to_frame().rows()
