@@ -78,6 +78,7 @@ SAVED = {
     "plain": CSV,
     **{f"separator {separator!r}": joined(separator) for separator in ("\t", ";", "|", "::", ", ")},
     "runs of spaces": joined("   ", '"{}"').replace("\n", "\n  "),
+    "spaces, with clocks": joined("  ").replace("£5 ™", '"£5 ™"'),
     "all quoted": joined(",", '"{}"'),
     "spaces before quotes": joined(", ", '"{}"'),
     "decimal comma": joined(";").replace(".", ","),
@@ -135,6 +136,17 @@ def test_a_surprise_far_into_the_file(save, last, item):
         (2, item),
         (3, "tea"),
     ]
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_stray_quotes_swallow_no_row(save, separator):
+    text = 'user,item,note\n1,1,"Heroes\n2,2,x\n3,3,"Low\n4,4,"a\nb"\n'
+    assert rows(save(text.replace(",", separator))) == [(1, 1), (2, 2), (3, 3), (4, 4)]
+    assert rows(save('user\titem\tnote\n1\t1\t"Heroes\n2\t2\t12"\n')) == [(1, 1), (2, 2)]
+
+
+def test_a_separator_within_every_id(save):
+    assert rows(save("auth|1,7,4\nauth|2,8,5")) == [("auth|1", 7, 4), ("auth|2", 8, 5)]
 
 
 def test_standard_input(monkeypatch):

@@ -1,38 +1,22 @@
 """Delimited text: CSV, TSV, `::`, columns lined up with spaces, and the Netflix Prize layout."""
 
-import csv
-import os
 import re
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from statistics import mode
 
-import numpy as np
 import polars as pl
 
 from lately.errors import InputError
+from lately.events.reading.fields import QUOTE, UNIT, find_separator, pads_numbers, regularize, split
 from lately.events.reading.names import find_header
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import (
-    FLAW,
-    FORMATS,
-    HEAD_ROWS,
-    Raw,
-    Types,
-    categorical,
-    column_names,
-    counted,
-    select,
-)
-from lately.events.reading.unpack import Data, decode, opened, start_of
-from lately.kernels.threads import run_blocks
+from lately.events.reading.raw import FLAW, FORMATS, HEAD_ROWS, Raw, Types, categorical, column_names, select
+from lately.events.reading.unpack import Data, decode, start_of
 
 OPENING = 2**18
 MAX_COLUMNS = 2000
-_SEPARATORS = ["::", "\t", ";", "|", ",", " "]
-# ASCII's own separators, which no export contains, stand in for those that polars cannot take.
-_UNIT, _QUOTE = "\x1f", "\x1e"
 _SURPLUS = "\x1fsurplus"
 
 
@@ -44,7 +28,7 @@ def read_delimited(name: str, data: Data, options: ReadOptions) -> Raw:
     )
     raw = Raw(name, file.head, file.load, file.named, True, True, flaw, "line", file.line_numbers)
     if file.titles:
-        raw.notes.append(f"Skipped {counted(file.titles, 'line')} above the table.")
+        raw.notes.append(f"The table starts after line {file.titles}.")
     return _by_movie(raw, file) if file.by_movie else raw
 
 
@@ -64,32 +48,31 @@ class _File:
         if not lines or len(re.findall("[\0-\x08]", opening[:4096])) * 50 > len(opening[:4096]) + 50:
             raise InputError(f"{name} is not a table. {FORMATS}")
         given = options.get("separator") or "".join(re.findall('^"?sep=(.)"?$', lines[0], re.IGNORECASE))
-        self.separator = {"\\t": "\t", "tab": "\t"}.get(given, given) or _separator(lines[:100])
-        self.by_movie = self.separator == "," and bool(re.fullmatch(r"\d+:", lines[0].strip()))
-        self.rewritten = False
-        if self.separator == " " or len(self.separator.encode()) > 1 or f'{self.separator} "' in opening:
+        self.by_movie = bool(re.fullmatch(r"\d+:", lines[0].strip()))
+        given = "," if self.by_movie else {"\\t": "\t", "tab": "\t"}.get(given, given)
+        self.separator = self.written = given or find_separator(lines[:100])
+        irregular = f'{self.separator} "' in opening or '\\"' in opening
+        if irregular or self.separator == " " or len(self.separator.encode()) > 1:
             self._rewrite()
-        rows = (
-            _split(lines[: HEAD_ROWS + 50], self.separator) if not self.rewritten else self._rewritten_rows()
+            lines = start_of(self.data, OPENING).decode(errors="ignore").split("\n")[:-1]
+        self._lay_out(
+            split(lines[: 50 if self.by_movie else HEAD_ROWS + 50], self.separator, self.quote), options
         )
-        self._lay_out(rows, options)
 
     def _lay_out(self, rows: list[tuple[int, list[str]]], options: ReadOptions) -> None:
         cells = [row for _, row in rows]
         start, self.named = (0, False) if self.by_movie else find_header(cells, options)
-        self.titles = sum(any(row) for row in cells[:start])
+        self.titles = max((line for line, row in rows[:start] if any(row)), default=0)
         body = [row for row in cells[start + self.named :] if any(row)]
-        width = len(cells[start]) if self.named else _usual([len(row) for row in body if len(row) > 1] or [1])
+        width = len(cells[start]) if self.named else mode([len(row) for row in body if len(row) > 1] or [1])
         if not (self.named or self.by_movie) and sum(len(row) >= width for row in body) < len(body) / 2:
             raise InputError(f"{self.name} is not a table: its lines have no common layout. {FORMATS}")
         if width > MAX_COLUMNS:
             raise InputError(f"{self.name} has over {MAX_COLUMNS:,} columns. Give one row for each event.")
         header = cells[start] if self.named else [""] * width
-        if self.named and body and all(len(row) == width + 1 and row[-1] for row in body):
-            numbered = (
-                all(row[0].isdigit() for row in body) and len({row[0] for row in body}) == len(body) > 2
-            )
-            header = ["", *header] if numbered else header  # R writes no name above its row numbers
+        firsts = {row[0] for row in body if len(row) == width + 1 and row[0].isdigit() and row[-1]}
+        if self.named and len(firsts) == len(body) > 2 and firsts >= {"1", "2", "3"}:
+            header = ["", *header]  # R writes no name above its row numbers
         self.names = column_names(header)
         self.skipped = rows[start][0] if self.named else rows[start - 1][0] if start else 0
         columns = [
@@ -97,23 +80,9 @@ class _File:
         ]
         self.head = pl.DataFrame(columns, dict.fromkeys(self.names, pl.String), orient="col")
 
-    def _rewritten_rows(self) -> list[tuple[int, list[str]]]:
-        lines = start_of(self.data, OPENING).decode(errors="ignore").split("\n")
-        return _split(lines[: min(HEAD_ROWS + 50, max(1, len(lines) - 1))], self.separator, self.quote)
-
     def _rewrite(self) -> None:
-        """Give the file a one-byte separator, and a quote mark that is never part of a value."""
         text = decode(self.name, start_of(self.data), self.encoding).replace("\r\n", "\n") + "\n"
-        if self.separator == " ":
-            text = re.sub(r'(?m)("[^"\n]*")|^[ \t]+|[ \t]+$|([ \t]+)', _single_space, text)
-        elif len(self.separator.encode()) > 1:
-            text, self.separator = text.replace(self.separator, _UNIT), _UNIT
-        if '"' in text:
-            inner = f"[^{re.escape(self.separator)}\n]"
-            pad = "" if self.separator == " " else " *"
-            field = rf'(?<!{inner}){pad}"((?:[^"]++|""|(?<=\\)")*)"{pad}(?!{inner})'
-            text = re.sub(field, lambda m: _QUOTE + re.sub(r'["\\]"', '"', m[1]) + _QUOTE, text)
-        self.data, self.quote, self.rewritten = text.encode(), _QUOTE, True
+        self.data, self.separator, self.quote = regularize(text, self.separator).encode(), UNIT, QUOTE
 
     def scan(self, types: Mapping[str, pl.DataType], surplus: int = 1) -> pl.LazyFrame:
         names = [*self.names, *(_SURPLUS * (1 + at) for at in range(surplus))]
@@ -132,14 +101,32 @@ class _File:
         )
 
     def load(self, columns: Mapping[str, str], types: Types) -> pl.DataFrame:
-        if len(self.head) >= HEAD_ROWS and not self.by_movie:
+        parsed = self._promised(columns) if len(self.head) >= HEAD_ROWS else {}
+        if (
+            self.quote != QUOTE
+            and len(parsed) < len(self.names)
+            and not self.by_movie
+            and self._swallows_rows()
+        ):
+            self._rewrite()
+        if parsed:
             with suppress(pl.exceptions.PolarsError):  # a value that needs a closer look
-                return self._load(columns, types, self._promised(columns))
-        if not self.rewritten:
+                return self._load(columns, types, parsed)
+        if self.quote != QUOTE:
             with suppress(pl.exceptions.PolarsError):  # a stray quote mark, or a byte that is not UTF-8
                 return self._load(columns, types, {})
             self._rewrite()
         return self._load(columns, types, {})
+
+    def _swallows_rows(self) -> bool:
+        """Whether a quoted value that runs over lines is really a stray quote mark and the rows after it."""
+        badly_closed = rf'^([^"]|"")*"[^"{re.escape(self.separator)}]'
+        within = pl.col("text").str.contains(badly_closed + "|\t" * (self.separator == "\t"))
+        within &= pl.col("open").shift(fill_value=False)
+        try:
+            return bool(self._lines().select(within.any()).collect(engine="streaming").item())
+        except pl.exceptions.PolarsError:  # not UTF-8
+            return True
 
     def _promised(self, columns: Mapping[str, str]) -> dict[str, pl.DataType]:
         """The columns that open with plain numbers. Parsing them as such takes half the time."""
@@ -149,7 +136,7 @@ class _File:
         fit = [
             r for r in plain if r in columns and self.head[columns[r]].str.contains(f"^{plain[r][0]}$").all()
         ]
-        if {"user", "item"} & {*fit} and _pads_numbers(self.data, self.separator):
+        if {"user", "item"} & {*fit} and pads_numbers(self.data, self.separator):
             fit = [role for role in fit if role not in ("user", "item")]
         return {columns[role]: plain[role][1] for role in fit}
 
@@ -161,7 +148,7 @@ class _File:
         if "user" not in columns and last == "title" and columns[last] == self.names[-1]:
             # Netflix's list of titles does not quote their commas.
             rest = pl.nth(range(len(self.names) - 1, len(self.names) + 9))
-            title = pl.concat_str(rest, separator=self.separator, ignore_nulls=True)
+            title = pl.concat_str(rest, separator=self.written, ignore_nulls=True)
             return select(self.scan({}, 9), wanted | {last: title}, types)
         if parsed:  # the cheapest type to leave empty; almost anything in it is an error
             parsed, wanted[FLAW] = {**parsed, _SURPLUS: pl.Boolean()}, pl.last().is_not_null()
@@ -179,64 +166,19 @@ class _File:
         short &= text.str.contains(rf"[^\s`\x1a{re.escape(self.separator)}]") & ~pl.col("open")
         return suspects & self._records().select(short).collect(engine="streaming").to_series()
 
-    def _records(self) -> pl.LazyFrame:
-        """The first line of each row. A quoted value may run over several."""
+    def _lines(self) -> pl.LazyFrame:
+        """`open` marks a line that ends within quotes."""
         lines = pl.scan_lines(self.data, name="text", row_index_name="line", row_index_offset=1, glob=False)
         quotes = pl.col("text").str.count_matches(self.quote, literal=True)
-        lines = lines.slice(self.skipped).with_columns(open=quotes.cum_sum() % 2 == 1)
-        return lines.filter(~pl.col("open").shift(fill_value=False)).with_row_index("row")
+        return lines.slice(self.skipped).with_columns(open=quotes.cum_sum() % 2 == 1)
+
+    def _records(self) -> pl.LazyFrame:
+        """The first line of each row."""
+        return self._lines().filter(~pl.col("open").shift(fill_value=False)).with_row_index("row")
 
     def line_numbers(self, rows: pl.Series) -> pl.Series:
         found = self._records().filter(pl.col("row").is_in(rows.implode())).select("line")
         return found.collect(engine="streaming")["line"]
-
-
-def _pads_numbers(data: Data, separator: str) -> bool:
-    """Whether any field starts as `007`, `+7` or `-0` do, which would not survive being read as a number."""
-    found = []
-
-    def search(start: int, stop: int) -> None:
-        with opened(data) as file:
-            file.seek(start)
-            for _ in range(start, stop, OPENING):
-                text = np.frombuffer(file.read(OPENING + 2), np.uint8)
-                file.seek(-2, os.SEEK_CUR)
-                before, first, second = text[:-2], text[1:-1], text[2:]
-                padded = (first <= ord("0")) & ((second - ord("0") < 10) | (first == ord(" ")))
-                found.append((padded & ((before == ord(separator)) | (before == ord("\n")))).any())
-
-    run_blocks(search, len(data) if isinstance(data, bytes) else data.stat().st_size, 64 * OPENING)
-    return any(found)
-
-
-def _single_space(match: re.Match[str]) -> str:
-    return match[1] or (" " if match[2] else "")
-
-
-def _usual(widths: list[int]) -> int:
-    return Counter(widths).most_common(1)[0][0]
-
-
-def _split(lines: list[str], separator: str, quote: str = '"') -> list[tuple[int, list[str]]]:
-    """Each row's last line, and its cells."""
-    ends = (line.replace(separator, _UNIT).replace("\r", "") + "\n" for line in lines)
-    reader = csv.reader(ends, delimiter=_UNIT, quotechar=quote)
-    rows: list[tuple[int, list[str]]] = []
-    with suppress(csv.Error):  # a cell of over 128 kB ends the sample
-        rows.extend((reader.line_num, [cell.replace(_UNIT, separator) for cell in row]) for row in reader)
-    return rows or [(1, [])]
-
-
-def _separator(lines: list[str]) -> str:
-    """The first usual separator that gives the most lines one width."""
-
-    def agreeing(separator: str) -> float:
-        cut = [" ".join(line.split()) for line in lines] if separator == " " else lines
-        widths = [len(row) for _, row in _split(cut, separator) if len(row) > 1]
-        return widths.count(_usual(widths)) * (0.2 if separator == " " else 1) if widths else 0
-
-    text = "".join(lines)
-    return max((s for s in _SEPARATORS if s in text), key=agreeing, default=",")
 
 
 def _by_movie(raw: Raw, file: _File) -> Raw:
