@@ -192,6 +192,13 @@ def test_lines_are_counted_as_an_editor_does(rows):
         rows('user,item,rating,note\n1,2,3,"a\nb\nc"\n1,3,x,d')
 
 
+def test_a_stray_rating_off_the_scale(rows):
+    stars = "user,item,rating\n" + "1,2,4\n" * 200
+    with pytest.raises(InputError, match=r'line 202.*"45.*off the scale'):
+        rows(stars + "1,3,45")
+    assert len(rows(stars + "1,3,45\n1,4,12")) == 202
+
+
 def test_a_stray_date_months_ahead_or_in_another_unit(rows):
     soon = int(time.time() + timedelta(days=90).total_seconds())
     with pytest.raises(InputError, match=r"line 202.*future"):
@@ -288,6 +295,12 @@ def test_event_weights(rows, caplog):
     assert rows(LOG, "item", "weight", event_weights=given) == [(1, 0.5), (3, 9)]
     assert 'no weight: "addtocart" (1).' in caplog.text
     assert len(rows(LOG, event_column="none")) == 4
+
+
+def test_events_survive_a_trip_through_a_frame():
+    frame = read(pl.read_csv(LOG.encode())).to_frame()
+    assert read(frame).to_frame().equals(frame)
+    assert "weight" not in read(frame.with_columns(price=1)).to_frame().columns
 
 
 def test_a_refund_undoes_the_purchase_and_not_the_view(rows):

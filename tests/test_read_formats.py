@@ -110,6 +110,7 @@ SAVED = {
     "json lines, untidy": "\ufeff// export\n" + JSONL.replace("\n", ",\r\n \r\n"),
     "json lines, utf-16": JSONL.encode("utf-16"),
     "json lines, mixed types": JSONL.replace('"user":2,', '"user":"2",', 1).replace(":1,", ":1.0,"),
+    "json lines, mixed nesting": JSONL.replace("{", '{"x":{"y":1},', 1).replace("\n{", '\n{"x":"y",'),
     "json array": json.dumps(json.loads(FRAME.write_json()), indent=2),
     "json in a wrapper": '{"data": ' + FRAME.write_json() + "}",
     "json, nested": FRAME.select(

@@ -17,6 +17,8 @@ from lately.events.reading.times import is_clock, looks_like_times, parse_time
 from lately.events.reading.values import as_numbers
 
 _ANOTHER_TIME = "birth|dob|release|publi|sign|regist|join|since|expir|due|deliver|ship|cancel|refund|first"
+# What `Events.to_frame` gives. In any other table, a "weight" may as well be grams.
+_OUR_OWN = {"user", "item", "rating", "weight", "quantity", "time"}
 
 
 def find_columns(raw: Raw, options: ReadOptions, roles: Sequence[str] = tuple(NAMES)) -> dict[str, str]:
@@ -39,6 +41,12 @@ def find_columns(raw: Raw, options: ReadOptions, roles: Sequence[str] = tuple(NA
             among = quoted(raw.head.columns, 30)
             raise InputError(f"{raw.name}: cannot tell which column is the {role}, among {among}. {fix}")
     found = {role: found[role] for role in roles if role in found}
+    if (
+        "rating" in roles
+        and {"weight"} <= {*raw.head.columns} - {*found.values()}
+        and {*raw.head.columns} <= _OUR_OWN
+    ):
+        found["weight"] = "weight"
     if "time" in found:
         timely = (name for group in matches(NAMES["time"], raw.head.columns) for name in group)
         if clock := next(

@@ -67,7 +67,7 @@ def read_json(name: str, data: Data, encoding: str | None) -> Raw:
 
     def careful() -> Raw:
         unit, records = _records(decode(name, start_of(data), encoding))
-        good = [record if isinstance(record, dict) else {} for _, record in records]
+        good = [dict(_flat(record)) if isinstance(record, dict) else {} for _, record in records]
         if not any(good):
             raise InputError(f"{name} holds no JSON records. Give one object for each event.")
         raw = scan("\n".join(map(json.dumps, good)).encode())
@@ -107,6 +107,12 @@ def _as_text(kind: Any) -> Any:
     if isinstance(kind, pl.Struct):
         return pl.Struct({field.name: _as_text(field.dtype) for field in kind.fields})
     return pl.List(_as_text(kind.inner)) if isinstance(kind, pl.List) else pl.String
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Without nesting, a key may hold an object on one line and text on the next."""
+    for key, value in record.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _records(text: str) -> tuple[str, list[tuple[int, Any]]]:

@@ -25,7 +25,8 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
 
     # A long id can pass for a Unix time, so a time in an id's place needs more to show for it.
     times = [name for name in free if looks_like_times(head[name])]
-    leading = [name for name in times if len(free) > 3 or not as_numbers(head[name]).is_finite().any()]
+    varied = [name for name in times if len(free) > 3 and head[name].n_unique() * 2 > len(head)]
+    leading = [name for name in times if name in varied or not as_numbers(head[name]).is_finite().any()]
     take("time", [name for name in times if name not in free[: len(wanted)]] or leading)
     if (
         len(free) > len(wanted) > 0
@@ -68,6 +69,8 @@ def _like_ratings(column: pl.Series) -> bool:
     numbers = as_numbers(column).drop_nulls()
     values = numbers.filter(numbers.is_finite())
     if len(values) * 2 <= len(numbers) or not ((values.abs() <= 10) & (values * 2 % 1 == 0)).all():
+        return False
+    if len(values) > 1 and (values == 0).all():
         return False
     ones, twos, fives = (int((values == value).sum()) for value in (1, 2, 5))
     return not (len(values) >= 10 and values.min() == 1 and ones > 0.4 * len(values) and ones > twos >= fives)

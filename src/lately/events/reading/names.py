@@ -70,7 +70,7 @@ NAMES = {
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """`Customer ID`, `customer_id` and RecBole's `customer_id:token` are all `customerid`."""
-    name = re.sub(r":(token|float)(_seq)?$|(?<=\w) ?[(\[].*[)\]]$", "", name.strip().casefold())
+    name = re.sub(r":(token|float)(_seq)?$|\.\$\w+$|(?<=\w) ?[(\[].*[)\]]$", "", name.strip().casefold())
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name).replace("#", "no"))
 
 

@@ -47,7 +47,7 @@ def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -
         leave_out(rows.select(pl.all_horizontal(pl.col(*columns).is_null())).to_series(), None)
         for role in ids:
             leave_out(rows[role].is_null(), f"without {'a user' if role == 'user' else 'an item'}")
-    for role in ("rating", "quantity"):
+    for role in ("rating", "quantity", "weight"):
         if role in columns:
             rows = rows.with_columns(read_numbers(cells[role], role, faults).alias(role))
     if "status" in columns:

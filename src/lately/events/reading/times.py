@@ -3,6 +3,7 @@
 import time
 from datetime import date, datetime
 
+import numpy as np
 import polars as pl
 
 from lately.errors import InputError
@@ -10,7 +11,7 @@ from lately.events.histories import DAY, SECOND
 from lately.events.reading.frames import series
 from lately.events.reading.layouts import DAY_FIRST, MONTH_FIRST, AmbiguousDate, layout_of, parse, parse_any
 from lately.events.reading.raw import quoted
-from lately.events.reading.values import Faults, cleaned, ungrouped
+from lately.events.reading.values import Faults, cleaned, scaled, ungrouped
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
 _EXCEL_1970 = 25_569
@@ -113,7 +114,11 @@ def _by_layout(text: pl.Series, layout: str) -> pl.Series:
 
 def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.Series:
     real = numbers.dtype.is_float()
-    numbers = numbers.cast(pl.Float64).fill_nan(None) if real else numbers.cast(pl.Int64, strict=False)
+    numbers = (
+        numbers.cast(pl.Float64).set(~numbers.is_finite(), None)
+        if real
+        else numbers.cast(pl.Int64, strict=False)
+    )
     if not numbers.count():
         return numbers.cast(pl.Int64)
     low, high = numbers.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
@@ -138,7 +143,7 @@ def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.S
         return ((numbers - _EXCEL_1970) * 86_400.0).round().cast(pl.Int64) * SECOND
     if real:
         return (numbers * scale).round().cast(pl.Int64, strict=False)
-    return numbers // 1000 if unit == "ns" else numbers * scale
+    return numbers // 1000 if unit == "ns" else scaled(numbers, np.int64, int(scale))
 
 
 def _middle(numbers: pl.Series) -> float:

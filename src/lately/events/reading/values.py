@@ -4,9 +4,11 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from lately.errors import InputError
+from lately.events.reading.frames import series
 from lately.events.reading.raw import Raw, by_value, counted, quoted
 
 _NO_VALUE = r"(?i)^(|-|\?|#?n/?a|<na>|na[nt]|null|none|\\N)$"
@@ -36,7 +38,7 @@ class Faults:
         place = f"{raw.name}, {raw.unit} {number}"
         if role:
             place += f", column {quoted([columns[role]])}" if raw.named else f", {columns[role]}"
-            problem = problem.replace("{}", quoted([self.cells[role].slice(row, 1).cast(pl.String)[0]]))
+            problem = problem.replace("{}", quoted([self.cells[role][row]]))
         return InputError(f"{place}: {problem}.")
 
     def settle(self, skip: bool) -> tuple[pl.Series, str]:
@@ -69,16 +71,34 @@ def cleaned(column: pl.Series) -> pl.Series:
     """A column as text, with null for the ways of writing that there is no value."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.repeat(None, len(column), dtype=pl.String, eager=True)
-    text = stripped(column.cast(pl.String))
+    text = stripped(column.alias("").cast(pl.String))
     return text.set(text.str.contains(_NO_VALUE).fill_null(False), None)
+
+
+def scaled(numbers: pl.Series, kind: type, factor: int = 1) -> pl.Series:
+    """Cast, multiplied and in one piece, for one copy in the place of three."""
+    if numbers.has_nulls():
+        return numbers.cast(pl.Float64 if kind == np.float64 else pl.Int64) * factor
+    values = np.concatenate([chunk.to_numpy() for chunk in numbers.get_chunks()], dtype=kind)
+    if factor != 1:
+        values *= factor
+    return pl.Series(values)
 
 
 def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
     """Float64, null where there is none."""
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if column.dtype in (pl.Float32, pl.Float64):
+        numbers = scaled(column, np.float64)
+    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
         numbers = column.cast(pl.Float64)
     else:
         numbers = by_value(column, lambda text: as_numbers(text, thousands=role == "quantity"))
+    if role == "rating" and (numbers >= 20).any():
+        _check_scale(numbers, faults)
+    if role == "weight":
+        faults.add(
+            ~(numbers.fill_nan(0) > 0).fill_null(False), role, "{} is no weight. Write a number above 0"
+        )
     if numbers.is_finite().all():
         return numbers
     faults.add(
@@ -87,8 +107,19 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
     return numbers.fill_nan(None)
 
 
+def _check_scale(ratings: pl.Series, faults: Faults) -> None:
+    """One 45 among stars would stretch the scale until nothing else counted as liked."""
+    above = ratings.is_finite() & (ratings > 10)
+    if above.sum() * 100 <= ratings.count() and not (above & (ratings < 20)).any():
+        faults.add(above, "rating", "{} is far off the scale of the other ratings. Correct it")
+
+
 def as_numbers(column: pl.Series, *, thousands: bool = False) -> pl.Series:
     """Text as numbers, and infinity where it is none."""
+    if column.dtype == pl.String and not thousands:
+        numbers = column.cast(pl.Float64, strict=False)
+        if numbers.count() == column.count():
+            return numbers.alias("").fill_nan(None)
     text = cleaned(column).str.normalize("NFKC").str.replace("−", "-")
     text = text.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
     if thousands:
@@ -120,8 +151,8 @@ def read_ids(column: pl.Series, role: str, from_text: bool, faults: Faults) -> p
         return integers if integers.count() == column.count() else column
     elif column.dtype.is_integer():
         return column
-    if column.dtype == pl.Binary:
-        return column.bin.encode("hex")
+    if column.dtype in (pl.Binary, pl.Object, pl.Duration) or column.dtype.is_nested():
+        return series(column.to_list()).cast(pl.String, strict=False)
     if not from_text:
         column = column if isinstance(column.dtype, pl.Categorical | pl.Enum) else column.cast(pl.String)
         return (
