@@ -267,6 +267,13 @@ def test_returns_undo_purchases(rows):
     assert rows(text, "user", "item", "quantity") == [("a", "jam", 1), ("a", "jam", 1)]
 
 
+def test_a_later_file_may_hold_only_returns():
+    bought, returned = (
+        read(pl.DataFrame({"user": 1, "item": items, "qty": n})) for items, n in (([7, 8], 1), ([7], -1))
+    )
+    assert bought.plus(returned).to_frame()["item"].to_list() == [8]
+
+
 def test_thousands_in_a_quantity(rows):
     assert rows("user;item;qty\n1;1;1.200\n1;1;-200", "quantity") == [(1000,)]
     assert rows("user;item;qty\n1;1;1.250\n1;1;-0.250", "quantity") == [(1,)]

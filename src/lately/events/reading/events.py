@@ -85,8 +85,6 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
             *rows.losses,
         ],
     )
-    if not len(events):
-        raise InputError(f"{name} has no events left. {events.notes[-1]} Check the column of quantities.")
     return _with_items(events, options), columns, logging.WARNING if rows.losses else logging.INFO
 
 

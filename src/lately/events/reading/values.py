@@ -79,7 +79,7 @@ def scaled(numbers: pl.Series, kind: type, factor: int = 1) -> pl.Series:
     """Cast, multiplied and in one piece, for one copy in the place of three."""
     if numbers.has_nulls():
         return numbers.cast(pl.Float64 if kind == np.float64 else pl.Int64) * factor
-    values = np.concatenate([chunk.to_numpy() for chunk in numbers.get_chunks()], dtype=kind)
+    values: np.ndarray = np.concatenate([chunk.to_numpy() for chunk in numbers.get_chunks()], dtype=kind)
     if factor != 1:
         values *= factor
     return pl.Series(values)
