@@ -147,6 +147,7 @@ def test_stray_quotes_swallow_no_row(save, separator):
 
 
 def test_a_separator_within_every_id(save):
+    assert rows(save("1,001\t2,002")) == [(1001, 2002)]
     assert rows(save("auth|1,7,4\nauth|2,8,5")) == [("auth|1", 7, 4), ("auth|2", 8, 5)]
 
 

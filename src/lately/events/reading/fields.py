@@ -34,6 +34,7 @@ def find_separator(lines: list[str]) -> str:
         cut = [" ".join(line.split()) for line in lines] if separator == " " else lines
         widths = [len(row) for _, row in split(cut, separator) if len(row) > 1] or [0]
         agreeing = widths.count(width := mode(widths)) if widths[0] else 0
+        width += 1000 * (separator == "\t")  # unlike the others, a tab is never part of a value
         return (agreeing / 5, 0) if separator == " " else (agreeing, width)
 
     text = "".join(lines)
