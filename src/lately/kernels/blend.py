@@ -1,0 +1,202 @@
+"""`auto`'s scores: a history's signals for every item, and their weighted sum, in one call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lately.kernels.jit import inlined, kernel
+
+TOGETHER, GENRE, TASTE, PASSED, NEXT, NEAR, NEAREST = range(7)
+"""The personal signals. Only leading items have the first four."""
+BROAD = 8  # the factors behind GENRE; TASTE takes them all
+_LATEST = 48  # earlier events than these count as not recent at all
+_ONE = np.float32(1)
+
+
+class Blend(NamedTuple):
+    """A leading item has a slot from 1. Slot 0 stands for all the others, and holds zeros."""
+
+    slots: np.ndarray  # of each item
+    leaders: np.ndarray  # the item in each slot, or -1
+    together: np.ndarray  # slots × slots
+    factors: np.ndarray  # factors × slots
+    periods: np.ndarray  # periods × slots: each item's share of the period's events
+    period_ends: np.ndarray
+    followers: np.ndarray  # items × k, padded with -1
+    follow_weights: np.ndarray
+    base: np.ndarray  # contexts × items: what the signals that are the same for everyone add up to
+    mix: np.ndarray  # contexts × personal signals
+
+
+class Signals(NamedTuple):
+    """Room for one query's personal signals. It holds the last query's when the kernel returns."""
+
+    leading: np.ndarray  # 4 × slots
+    near: np.ndarray  # items × 3, all 0 at first
+    reached: np.ndarray  # the items whose row in `near` is not 0
+
+
+@kernel
+def describe(
+    indptr: np.ndarray, times: np.ndarray, now: int, span: float, recency: np.ndarray, contexts: np.ndarray
+) -> None:
+    """Each event's recency, halved for every ten later ones, and each history's 1, activity and absence."""
+    latest = np.empty(_LATEST + 1, np.int64)
+    for row in range(len(contexts)):
+        kept = 0
+        for at in range(indptr[row], indptr[row + 1]):
+            place = kept
+            while place > 0 and latest[place - 1] < times[at]:
+                latest[place] = latest[place - 1]
+                place -= 1
+            latest[place] = times[at]
+            kept += kept < _LATEST
+        for at in range(indptr[row], indptr[row + 1]):
+            recency[at] = times[at] >= latest[kept - 1]
+            for place in range(kept if recency[at] else 0):
+                if latest[place] <= times[at]:
+                    recency[at] = 2.0 ** (-place / 10)
+                    break
+        away = (now - latest[0]) / span if kept and latest[0] < now else 0.0
+        contexts[row, 0] = 1
+        contexts[row, 1] = np.log(1.0 + indptr[row + 1] - indptr[row]) / 3
+        contexts[row, 2] = np.log(1 + 500 * (away if away < 1 else 1.0)) / 3
+
+
+@kernel
+def score(
+    blend: Blend,
+    indptr: np.ndarray,
+    items: np.ndarray,
+    times: np.ndarray,
+    strengths: np.ndarray,
+    recency: np.ndarray,
+    contexts: np.ndarray,
+    signals: Signals,
+    out: np.ndarray,
+) -> None:
+    leading, near, reached = signals
+    new = np.empty(len(blend.leaders), np.float32)  # 1 where the history lacks the slot's item
+    code = np.empty(len(blend.factors) + len(blend.periods), np.float32)
+    sums = np.empty(len(new))
+    n_reached = 0
+    for query in range(len(out)):
+        start, stop, context, scores = indptr[query], indptr[query + 1], contexts[query], out[query]
+        for item in reached[:n_reached]:
+            near[item, 0] = near[item, 1] = near[item, 2] = 0
+        for slot in range(len(new)):
+            new[slot], sums[slot] = blend.leaders[slot] >= 0, 0
+        _lead(blend, items[start:stop], times[start:stop], strengths[start:stop], code, new, leading)
+        n_reached = _follow(blend, items[start:stop], strengths[start:stop], recency[start:stop], signals)
+
+        for item in range(len(scores)):
+            scores[item] = _in_context(blend.base, item, context)
+        for signal in range(len(leading)):
+            values, peak, weight = leading[signal], np.float32(0), _in_context(blend.mix, signal, context)
+            for slot in range(len(new)):
+                if values[slot] > peak and new[slot]:
+                    peak = values[slot]
+            for slot in range(len(new)):
+                values[slot] = _bend(_share(values[slot], peak))
+                sums[slot] += weight * values[slot]
+        for slot in range(len(new)):
+            if blend.leaders[slot] >= 0:
+                scores[blend.leaders[slot]] += sums[slot]
+        next_peak = _peak(near[:, 0], reached[:n_reached], items[start:stop])
+        near_peak = _peak(near[:, 1], reached[:n_reached], items[start:stop])
+        for_next, for_near = _in_context(blend.mix, NEXT, context), _in_context(blend.mix, NEAR, context)
+        for_nearest = _in_context(blend.mix, NEAREST, context)
+        for item in reached[:n_reached]:
+            share = _share(near[item, 1], near_peak)
+            values = near[item]
+            values[0], values[1], values[2] = _bend(_share(values[0], next_peak)), _bend(share), 2 * share
+            scores[item] += for_next * values[0] + for_near * values[1] + for_nearest * values[2]
+
+
+@inlined
+def _lead(
+    blend: Blend,
+    items: np.ndarray,
+    times: np.ndarray,
+    strengths: np.ndarray,
+    code: np.ndarray,
+    new: np.ndarray,
+    leading: np.ndarray,
+) -> None:
+    rank = len(blend.factors)
+    for at in range(len(code)):
+        code[at] = 0
+    for signal in range(len(leading)):
+        for slot in range(len(new)):
+            leading[signal, slot] = 0
+    for at in range(len(items)):
+        slot, period = blend.slots[items[at]], 0
+        for end in blend.period_ends:
+            period += times[at] > end
+        code[rank + period] += 1
+        new[slot] = 0
+        if slot:
+            _add(leading[TOGETHER], blend.together[slot], strengths[at])
+            for factor in range(rank):
+                code[factor] += strengths[at] * blend.factors[factor, slot]
+    for factor in range(rank):
+        if factor < BROAD:
+            _add(leading[GENRE], blend.factors[factor], code[factor])
+        _add(leading[TASTE], blend.factors[factor], code[factor])
+    for period in range(len(blend.periods)):
+        _add(leading[PASSED], blend.periods[period], code[rank + period])
+
+
+@inlined
+def _follow(blend: Blend, items: np.ndarray, strengths: np.ndarray, recency: np.ndarray, to: Signals) -> int:
+    n_reached = 0
+    for at in range(len(items)):
+        followers, weights = blend.followers[items[at]], blend.follow_weights[items[at]]
+        for place in range(len(followers)):
+            item, amount = followers[place], strengths[at] * weights[place]
+            if item >= 0 and amount > 0:
+                to.reached[n_reached] = item
+                n_reached += to.near[item, 1] == 0
+                to.near[item, 0] += amount * recency[at]
+                to.near[item, 1] += amount
+    return n_reached
+
+
+@inlined
+def _add(total: np.ndarray, row: np.ndarray, weight: np.float32) -> None:
+    if weight != 0:
+        for at in range(len(total)):
+            total[at] += weight * row[at]
+
+
+@inlined
+def _peak(values: np.ndarray, reached: np.ndarray, own: np.ndarray) -> np.float32:
+    """The highest value of a reached item that is not among `own`, which is sorted."""
+    peak = np.float32(0)
+    for item in reached:
+        if values[item] > peak:
+            low, high = 0, len(own)
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if own[middle] < item else (low, middle)
+            if low == len(own) or own[low] != item:
+                peak = values[item]
+    return peak
+
+
+@inlined
+def _in_context(weights: np.ndarray, at: int, context: np.ndarray) -> float:
+    return float(weights[0, at] + weights[1, at] * context[1] + weights[2, at] * context[2])
+
+
+@inlined
+def _share(value: np.float32, peak: np.float32) -> np.float32:
+    """Of the best new item's value, from 0 to 1. So a signal means the same for short and long histories."""
+    share = value / (peak + np.float32(1e-9))
+    return (share if share < _ONE else _ONE) if share > 0 else np.float32(0)
+
+
+@inlined
+def _bend(share: np.float32) -> np.float32:
+    """Three roots bend it much as a logarithm would, and run as vector code."""
+    return np.float32(3) * np.float32(np.sqrt(np.sqrt(np.sqrt(_ONE + np.float32(100) * share))) - _ONE)

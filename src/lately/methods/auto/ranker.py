@@ -1,0 +1,51 @@
+"""Scores for every item, and the signals behind them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lately.events.histories import Histories
+from lately.kernels import blend
+from lately.methods.auto.past import Past, Tables, read_only
+
+
+class Ranker:
+    def __init__(self, past: Past, item_signals: np.ndarray, tables: Tables) -> None:
+        self.past, self.item_signals, self.weights = past, item_signals, tables["weights"]
+        slots = tables["slots"]
+        leaders = np.full(len(tables["together"]), -1, np.int32)
+        leaders[slots[slots > 0]] = np.flatnonzero(slots > 0)
+        mix, item_mix = np.hsplit(self.weights, [blend.NEAREST + 1])
+        base = np.einsum("cs,si->ci", item_mix, item_signals)
+        arrays = {**tables, "leaders": leaders, "mix": mix.copy(), "base": base}
+        self.blend = blend.Blend(*(read_only(arrays[name]) for name in blend.Blend._fields))
+
+    def scores(self, queries: Histories) -> np.ndarray:
+        """One row a query, one column an item."""
+        return self._run(queries)[0]
+
+    def look_into(
+        self, query: Histories
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """One query's scores, its context, and a function from items to their rows of signals."""
+        scores, contexts, (leading, near, _) = self._run(query)
+
+        def signals_of(items: np.ndarray) -> np.ndarray:
+            return np.hstack(
+                [leading[:, self.blend.slots[items]].T, near[items], self.item_signals[:, items].T]
+            )
+
+        return scores[0], contexts[0], signals_of
+
+    def _run(self, queries: Histories) -> tuple[np.ndarray, np.ndarray, blend.Signals]:
+        n_items = self.past.n_items
+        recency, contexts = self.past.describe(queries)
+        signals = blend.Signals(
+            np.empty((blend.NEXT, len(self.blend.leaders)), np.float32),
+            np.zeros((n_items, 3), np.float32),
+            np.empty(n_items + 1, np.int32),
+        )
+        events = read_only(queries.indptr), read_only(queries.items), read_only(queries.times)
+        scores = np.empty((len(queries), n_items))
+        blend.score(self.blend, *events, self.past.strengths(queries), recency, contexts, signals, scores)
+        return scores, contexts, signals
