@@ -18,14 +18,14 @@ class Blend(NamedTuple):
 
     slots: np.ndarray  # of each item
     leaders: np.ndarray  # the item in each slot, or -1
+    base: np.ndarray  # contexts × items: the sum of the signals that are the same for everyone
+    mix: np.ndarray  # contexts × personal signals: their weights
     together: np.ndarray  # slots × slots
     factors: np.ndarray  # factors × slots
     periods: np.ndarray  # periods × slots: each item's share of the period's events
     period_ends: np.ndarray
     followers: np.ndarray  # items × k, padded with -1
     follow_weights: np.ndarray
-    base: np.ndarray  # contexts × items: what the signals that are the same for everyone add up to
-    mix: np.ndarray  # contexts × personal signals
 
 
 class Signals(NamedTuple):

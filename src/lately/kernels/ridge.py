@@ -13,11 +13,9 @@ def fit_rows(
 ) -> np.ndarray:
     """For each row, the `x` with the least `Σ (target - x · vectors[column])² + penalty · |x|²`."""
     out = np.empty((len(indptr) - 1, WIDTH), np.float32)
-    vectors = vectors.view()
-    vectors.flags.writeable = False
 
     def fit(start: int, stop: int) -> None:
-        _fit(indptr[start : stop + 1].copy(), columns, targets, vectors, penalty, out[start:stop])
+        _fit(indptr[start : stop + 1], columns, targets, vectors, penalty, out[start:stop])
 
     run_blocks(fit, len(out), 2048)
     return out

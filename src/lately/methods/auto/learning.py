@@ -9,11 +9,12 @@ from threadpoolctl import threadpool_limits
 from lately import progress
 from lately.events.histories import Histories
 from lately.kernels.threads import run_blocks
-from lately.methods.auto.past import Past, Tables, in_time_order, sample_of
+from lately.methods.auto.past import Past, in_time_order, sample_of
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.ratings import RatingLesson, fit_rating_weights, learn_ratings, rated, rating_signals
 from lately.methods.auto.signals import PRIOR, Lesson, fit_weights
 from lately.methods.auto.tastes import learn_tastes
+from lately.model.scorer import Tables
 
 _STEP = 0.05  # of the events, from one cut to the next; each cut looks two steps ahead
 _USERS = 3200  # over all cuts
@@ -50,8 +51,8 @@ def _look_back(
         cut, end = edges[back + 1], edges[max(back - 1, 0)]
         pairs = log.select(moments <= cut).latest()
         future = log.select((moments > cut) & (moments <= end)).latest()
-        now = int(pairs.times.max())
-        past = replace(whole, pairs=pairs, now=now, span=max(whole.span - (whole.now - now), 0))
+        now, stats = int(pairs.times.max()), whole.stats
+        past = Past(pairs, whole.n_items, replace(stats, now=now, span=max(stats.span - stats.now + now, 0)))
         tables, most, weight = tables_at(past), _USERS // n_cuts, 2 ** (-back / 6)
         ranker = Ranker(past, past.item_signals(), {**tables, "weights": PRIOR})
         lessons = [
@@ -81,18 +82,19 @@ def _newcomers(pairs: Histories, future: Histories) -> tuple[Histories, Historie
 
 def _lesson(ranker: Ranker, queries: Histories, future: Histories, most: int, weight: float) -> Lesson:
     past, rng = ranker.past, np.random.default_rng(0)
-    liked = future.select(past.likes(future))
-    rows, known = _some(liked.sizes, most), np.flatnonzero(past.counts)
-    n_best = min(_BEST, len(known))
+    liked = future.select(past.stats.likes(future))
+    rows, unborn = _some(liked.sizes, most), np.where(past.counts > 0, 0, -np.inf)
+    n_best = min(_BEST, past.n_items)
     shape = len(rows), n_best + _OTHERS
     signals, usable = np.empty((*shape, PRIOR.shape[1]), np.float32), np.empty(shape, bool)
     wanted, contexts = np.empty(shape, np.float32), np.empty((len(rows), len(PRIOR)))
     for at, row in enumerate(rows):
         query, likes = queries.between(row, row + 1), liked.between(row, row + 1)
         scores, contexts[at], signals_of = ranker.look_into(query)
+        scores += unborn
         scores[query.items] = -np.inf
-        best = known[np.sort(np.argpartition(scores[known], -n_best)[-n_best:])]
-        candidates = np.append(best, known[rng.integers(len(known), size=_OTHERS)])
+        best = np.argpartition(scores, -n_best)[-n_best:]
+        candidates = np.append(best, rng.integers(past.n_items, size=_OTHERS))
         usable[at], signals[at] = scores[candidates] > -np.inf, signals_of(candidates)
         usable[at, n_best:] &= scores[candidates[n_best:]] < scores[best].min()
         places = likes.items.searchsorted(candidates) % len(likes.items)
@@ -104,7 +106,8 @@ def _lesson(ranker: Ranker, queries: Histories, future: Histories, most: int, we
 def _rating_lesson(past: Past, tables: Tables, future: Histories) -> RatingLesson:
     rows = _some(future.sizes * past.pairs.sizes, _USERS)
     future, (mean, deviation) = future.take(rows), tables["rating_unit"]
-    signals = rating_signals(past, tables, past.pairs.take(rows), future.rows(), future.items)
+    items = np.where(past.counts[future.items] > 0, future.items, -1)
+    signals = rating_signals(past, tables, past.pairs.take(rows), future.rows(), items)
     weights = np.repeat(1 / (1 + future.sizes / 20), future.sizes)  # so that no one user decides
     return RatingLesson(signals, (future.column("ratings") - mean) / deviation, weights)
 

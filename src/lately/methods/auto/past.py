@@ -1,6 +1,5 @@
 """The events up to some moment, and what they say about each item, whoever is asking."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,8 +9,7 @@ import numpy as np
 from lately.events.histories import Histories
 from lately.kernels.blend import describe
 from lately.kernels.rows import count, row_sums, sort_within
-
-Tables = Mapping[str, np.ndarray]
+from lately.model.data import Stats
 
 _SAMPLE = 6_000_000  # events; what is learned about leading items gains little from more
 _INSTANT = 0.003  # of the span; ages well below this are all alike
@@ -23,10 +21,7 @@ class Past:
 
     pairs: Histories
     n_items: int
-    now: int
-    span: float  # 0 in data without times
-    liked: float  # the lowest rating that counts as liked
-    rating_range: float
+    stats: Stats  # its span is 0 in data without times
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -34,18 +29,17 @@ class Past:
 
     def ages(self, histories: Histories) -> np.ndarray:
         """In spans. The cap keeps a stray early date from mattering."""
-        ages: np.ndarray = np.minimum((self.now - histories.times) / (self.span or np.inf), 1.5)
+        ages: np.ndarray = np.minimum(self.stats.ages(histories.times) / (self.stats.span or np.inf), 1.5)
         return ages
-
-    def likes(self, histories: Histories) -> np.ndarray:
-        return ~(histories.column("ratings") < self.liked)
 
     def strengths(self, histories: Histories) -> np.ndarray:
         """How much each event endorses its item: about 1 for four stars of five, and 0 for one or two."""
-        if histories.ratings is None or not self.rating_range:
+        if histories.ratings is None or not self.stats.range:
             strengths = np.ones(len(histories.items), np.float32)
         else:
-            strengths = (0.85 + (histories.ratings - self.liked) * (2 / self.rating_range)).astype(np.float32)
+            strengths = (0.85 + (histories.ratings - self.stats.liked) * (2 / self.stats.range)).astype(
+                np.float32
+            )
             strengths[np.isnan(strengths)] = 1
             np.maximum(strengths, 0, out=strengths)
         if histories.weights is not None:
@@ -55,7 +49,14 @@ class Past:
     def describe(self, histories: Histories) -> tuple[np.ndarray, np.ndarray]:
         """The recency of each event within its history, and the context of each history."""
         recency, contexts = np.empty(len(histories.items), np.float32), np.empty((len(histories), 3))
-        describe(histories.indptr, histories.times, self.now, self.span or np.inf, recency, contexts)
+        describe(
+            histories.indptr,
+            histories.times,
+            self.stats.now,
+            float(self.stats.span or np.inf),
+            recency,
+            contexts,
+        )
         return recency, contexts
 
     def item_signals(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Past:
             """Drawn toward the mean of all events where an item has few."""
             return np.asarray((total + doubt * total.sum() / n.sum()) / (n + doubt))
 
-        popularity, timed = np.log(n + 1), self.span > 0
+        popularity, timed = np.log(n + 1), self.stats.span > 0
         signals = np.array(
             [
                 popularity,
@@ -95,7 +96,7 @@ class Past:
         def by_user(values: np.ndarray) -> np.ndarray:
             return np.repeat(values, part.sizes)
 
-        above = np.nan_to_num(part.column("ratings") - self.liked) / (self.rating_range or 1)
+        above = np.nan_to_num(part.column("ratings") - self.stats.liked) / (self.stats.range or 1)
         sizes, burst = np.maximum(part.sizes, 1), np.exp2(-64 * ages)
         return [
             1.0,
@@ -104,7 +105,7 @@ class Past:
             burst,
             ages,
             np.log(ages + _INSTANT),
-            self.likes(part),
+            self.stats.likes(part),
             above - by_user(row_sums(part.indptr, above) / sizes),
             by_user(np.log(sizes)),
         ]
@@ -132,9 +133,3 @@ def in_time_order(histories: Histories) -> np.ndarray:
         tick = 1 + (np.ptp(times) >> 31)
         sort_within(histories.indptr, order, ((times - times.min()) // tick).astype(np.int32))
     return order
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view

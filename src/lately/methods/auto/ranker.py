@@ -6,19 +6,22 @@ import numpy as np
 
 from lately.events.histories import Histories
 from lately.kernels import blend
-from lately.methods.auto.past import Past, Tables, read_only
+from lately.methods.auto.past import Past
+from lately.model.scorer import Tables
+
+_TABLES = "together", "factors", "periods", "period_ends", "item_next_items", "item_next_weights"
 
 
 class Ranker:
     def __init__(self, past: Past, item_signals: np.ndarray, tables: Tables) -> None:
         self.past, self.item_signals, self.weights = past, item_signals, tables["weights"]
-        slots = tables["slots"]
+        slots = tables["item_slots"]
         leaders = np.full(len(tables["together"]), -1, np.int32)
         leaders[slots[slots > 0]] = np.flatnonzero(slots > 0)
         mix, item_mix = np.hsplit(self.weights, [blend.NEAREST + 1])
         base = np.einsum("cs,si->ci", item_mix, item_signals)
-        arrays = {**tables, "leaders": leaders, "mix": mix.copy(), "base": base}
-        self.blend = blend.Blend(*(read_only(arrays[name]) for name in blend.Blend._fields))
+        learned = (tables[name] for name in _TABLES)
+        self.blend = blend.Blend(slots, leaders, base, mix.copy(), *learned)
 
     def scores(self, queries: Histories) -> np.ndarray:
         """One row a query, one column an item."""
@@ -45,7 +48,7 @@ class Ranker:
             np.zeros((n_items, 3), np.float32),
             np.empty(n_items + 1, np.int32),
         )
-        events = read_only(queries.indptr), read_only(queries.items), read_only(queries.times)
+        events = queries.indptr, queries.items, queries.times
         scores = np.empty((len(queries), n_items))
         blend.score(self.blend, *events, self.past.strengths(queries), recency, contexts, signals, scores)
         return scores, contexts, signals

@@ -10,7 +10,8 @@ import numpy as np
 from lately.events.histories import Histories
 from lately.kernels.ridge import WIDTH, fit_rows
 from lately.kernels.rows import count, group, row_sums
-from lately.methods.auto.past import Past, Tables, sample_of
+from lately.methods.auto.past import Past, sample_of
+from lately.model.scorer import Tables
 
 _PRIOR = {
     "constant": 0.0,
@@ -58,15 +59,15 @@ def learn_ratings(past: Past, tastes: Tables) -> dict[str, np.ndarray]:
         factors = fit_rows(*transposed, user_factors, _FACTOR_PENALTY)
 
     popularity = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
-    kinds = tastes["factors"][: WIDTH - 3, tastes["slots"]].T
+    kinds = tastes["factors"][: WIDTH - 3, tastes["item_slots"]].T
     traits = np.zeros((past.n_items, WIDTH), np.float32)
     traits[:, 0], traits[:, 1], traits[:, 2] = 0.5, bias, popularity / 3
     traits[:, 3 : 3 + kinds.shape[1]] = kinds / (np.linalg.norm(kinds, axis=1, keepdims=True) + 1e-6)
     return {
         "rating_unit": unit,
-        "rating_items": np.column_stack([bias, drift, popularity / 5, counts > 0]),
-        "rating_traits": traits,
-        "rating_factors": factors,
+        "item_ratings": np.column_stack([bias, drift, popularity / 5, counts > 0]),
+        "item_traits": traits,
+        "item_factors": factors,
     }
 
 
@@ -82,20 +83,23 @@ def _residuals(pairs: Histories, unit: np.ndarray, item_bias: np.ndarray) -> tup
 def rating_signals(
     past: Past, tables: Tables, queries: Histories, rows: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """For each pair of a row of `queries` and an item, the signals that `_PRIOR` names."""
-    queries, item_table = rated(queries), tables["rating_items"]
+    """For each pair of a row of `queries` and an item (-1 if unknown), the signals that `_PRIOR` names."""
+    queries, item_table = rated(queries), tables["item_ratings"]
     left, user_bias = _residuals(queries, tables["rating_unit"], item_table[:, 0])
+
+    def asked(table: np.ndarray) -> np.ndarray:
+        return np.where(items[:, None] < 0, 0, table[items])
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.asarray(row_sums(queries.indptr, values)[rows])
 
     def fitted(vectors: np.ndarray, penalty: float) -> np.ndarray:
         own = fit_rows(queries.indptr, queries.items, left, vectors, penalty)
-        return np.asarray((own[rows] * vectors[items]).sum(1))
+        return np.asarray((own[rows] * asked(vectors)).sum(1))
 
     recency = past.describe(queries)[0].astype(np.float64)
     variance = (total((left + item_table[queries.items, 0]) ** 2) + _DOUBT) / (queries.sizes[rows] + _DOUBT)
-    bias, drift, popularity, known = item_table[items].T
+    bias, drift, popularity, known = asked(item_table).T
     return np.column_stack(
         [
             np.ones(len(rows)),
@@ -106,8 +110,8 @@ def rating_signals(
             drift,
             popularity,
             1 - known,
-            fitted(tables["rating_traits"], _TRAIT_PENALTY),
-            fitted(tables["rating_factors"], _FACTOR_PENALTY),
+            fitted(tables["item_traits"], _TRAIT_PENALTY),
+            fitted(tables["item_factors"], _FACTOR_PENALTY),
         ]
     )
 

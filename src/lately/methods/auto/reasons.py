@@ -1,49 +1,50 @@
 """A score taken apart: what each signal added, in plain words."""
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 
 from lately.events.histories import DAY, Histories
+from lately.kernels.top import best_first
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.signals import PRIOR, REASONS
+from lately.model.data import Data
+from lately.model.scorer import Reason
+from lately.model.words import counted, some_of
 
 _NAMES = list(dict.fromkeys(REASONS.tolist()))
 _BY_REASON = REASONS[:, None] == np.array(_NAMES)
 _LATELY = {1: "today", 7: "this week", 31: "this month"}
 
 
-def reasons(
-    ranker: Ranker, query: Histories, item: int, name: Callable[[int], str]
-) -> list[tuple[str, str, float]]:
-    """Each reason, its detail and its contribution, the largest first. They sum to the item's score."""
+def explain(data: Data, ranker: Ranker, query: Histories, item: int) -> list[Reason]:
+    """The largest contribution comes first."""
     _, context, signals_of = ranker.look_into(query)
     signals = signals_of(np.array([item]))[0]
     contributions = (signals * (context @ ranker.weights)) @ _BY_REASON
     # The prior says which way a group of signals points; the learned weights say what that is worth here.
     high = dict(zip(_NAMES, (signals * PRIOR[:2].sum(0)) @ _BY_REASON > 0, strict=True))
-    behind = {
-        reason: ", ".join(map(name, items)) for reason, items in _items_behind(ranker, query, item).items()
-    }
-    past = ranker.past
-    lately = next((words for days, words in _LATELY.items() if past.span / 32 <= days * DAY), "lately")
+    behind = {reason: some_of(data, items) for reason, items in _items_behind(ranker, query, item).items()}
+    lately = next((words for days, words in _LATELY.items() if data.stats.span / 32 <= days * DAY), "lately")
     details = {
-        "taken together": f"because you liked {behind['taken together']}",
-        "taste": f"appeals to the same people as {behind['taste']}",
-        "comes next": f"often chosen close after {behind['comes next']}",
-        "passed over": "others were choosing it while you were active",
-        "popularity": f"chosen by {past.counts[item]:,} of {len(past.pairs):,} users",
-        "trend": f"rising {lately}" if high["trend"] else f"quieter than most {lately}",
-        "item's age": "newer than most" if high["item's age"] else "older than most",
-        "ratings": "rated better than most" if high["ratings"] else "rated worse than most",
-        "audience": "reaches occasional users" if high["audience"] else "chosen mostly by heavy users",
+        "taken together": f"Because you liked {behind['taken together']}.",
+        "taste": f"Appeals to the same people as {behind['taste']}.",
+        "comes next": f"Often chosen close after {behind['comes next']}.",
+        "passed over": "Others were choosing it while you were active.",
+        "popularity": f"Chosen by {data.audiences[item]:,} of {counted(data.n_users, 'user')}.",
+        "trend": f"Rising {lately}." if high["trend"] else f"Quieter than most {lately}.",
+        "item's age": "Newer than most." if high["item's age"] else "Older than most.",
+        "ratings": "Rated better than most." if high["ratings"] else "Rated worse than most.",
+        "audience": "Reaches occasional users." if high["audience"] else "Chosen mostly by heavy users.",
     }
-    found = [(n, details[n], float(c)) for n, c in zip(_NAMES, contributions, strict=True) if abs(c) > 1e-12]
-    return sorted(found, key=lambda reason: -reason[2]) or [("popularity", details["popularity"], 0.0)]
+    found = [
+        Reason(name, details[name], float(contribution))
+        for name, contribution in zip(_NAMES, contributions, strict=True)
+        if abs(contribution) > 1e-12 or name == "popularity"
+    ]
+    return sorted(found, key=lambda reason: -(reason.contribution or 0))
 
 
-def _items_behind(ranker: Ranker, query: Histories, item: int) -> dict[str, list[int]]:
+def _items_behind(ranker: Ranker, query: Histories, item: int) -> dict[str, np.ndarray]:
     """For each personal reason, the three items of the history that add most to it."""
     tables = ranker.blend
     slots, slot = tables.slots[query.items], tables.slots[item]
@@ -55,7 +56,7 @@ def _items_behind(ranker: Ranker, query: Histories, item: int) -> dict[str, list
     }
     amounts = {reason: link * ranker.past.strengths(query) for reason, link in links.items()}
     return {
-        reason: [int(query.items[at]) for at in np.argsort(-amount, kind="stable")[:3] if amount[at] > 0]
+        reason: query.items[best_first(amount)[: min(3, np.count_nonzero(amount > 0))]]
         for reason, amount in amounts.items()
     }
 
@@ -67,7 +68,7 @@ def shares(ranker: Ranker) -> pl.DataFrame:
         query = pairs.between(row, row + 1)
         scores, context, signals_of = ranker.look_into(query)
         scores[query.items] = -np.inf
-        best = np.argsort(-scores, kind="stable")[: min(100, len(scores) - len(query.items))]
+        best = best_first(scores)[: min(100, len(scores) - len(query.items))]
         if len(best):
             spreads += (signals_of(best) * (context @ ranker.weights) @ _BY_REASON).std(0)
     table = pl.DataFrame({"signal": _NAMES, "share": spreads / spreads.sum()})

@@ -28,9 +28,9 @@ def learn_tastes(past: Past, n_leaders: int, n_factors: int, penalty: float) -> 
     ends = ends[ends < sample.times.max()]
     cells = ends.searchsorted(sample.times) * n_slots + columns
     periods = np.bincount(cells, minlength=(len(ends) + 1) * n_slots).reshape(-1, n_slots)
-    shares = periods / periods.sum(1, keepdims=True) * (np.arange(n_slots) > 0) * (past.span > 0)
+    shares = periods / periods.sum(1, keepdims=True) * (np.arange(n_slots) > 0) * (past.stats.span > 0)
     return {
-        "slots": slots,
+        "item_slots": slots,
         "factors": _leading_vectors(gram, n_factors),
         "together": _ease(gram, penalty),
         "periods": shares.astype(np.float32),
@@ -75,7 +75,7 @@ def _followers(past: Past) -> dict[str, np.ndarray]:
     pairs, order = past.pairs, in_time_order(past.pairs)
     items, strengths = pairs.items[order], past.strengths(pairs)[order]
     scales = (np.bincount(items, strengths, past.n_items) + 2) ** -0.5
-    events = pairs.indptr.copy(), pairs.rows(), items, np.sqrt(strengths), *group(items, past.n_items)
+    events = pairs.indptr, pairs.rows(), items, np.sqrt(strengths), *group(items, past.n_items)
     shape = past.n_items, min(_FOLLOWERS, past.n_items)
     followers, weights = np.empty(shape, np.int32), np.zeros(shape, np.float32)
 
@@ -83,4 +83,4 @@ def _followers(past: Past) -> dict[str, np.ndarray]:
         find_followers(*events, scales, start, followers[start:stop], weights[start:stop])
 
     run_blocks(find, past.n_items, 2048)
-    return {"followers": followers, "follow_weights": weights}
+    return {"item_next_items": followers, "item_next_weights": weights}

@@ -1,0 +1,145 @@
+"""`auto` on data with a planted answer. The promises that all methods keep are tested with all methods."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+import lately
+
+DAY = 86_400
+
+
+def table(users, items, days=None, **columns):
+    frame = pl.DataFrame({"user": users, "item": items, **columns})
+    return (
+        frame if days is None else frame.with_columns(time=1_600_000_000 + (np.array(days) * DAY).astype(int))
+    )
+
+
+def clubs(n_users=300, size=12, n_clubs=5):
+    """Each user takes half the items of one club, at random times. Item // 100 and user % n_clubs name it."""
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(n_users), size // 2)
+    places = rng.random((n_users, size)).argsort()[:, : size // 2].ravel()
+    return table(users, users % n_clubs * 100 + places, rng.uniform(0, 100, len(users)))
+
+
+def top(model, *args, **options):
+    return model.recommend(*args, **options)["item"].to_list()
+
+
+def share_of(model, signal):
+    return dict(model.scorer.learned().iter_rows())[signal]
+
+
+@pytest.mark.parametrize("columns", [["user", "item", "time"], ["user", "item"]], ids=["timed", "untimed"])
+def test_finds_each_users_club(columns):
+    model = lately.fit(clubs().select(columns))
+    lists = model.recommend(list(range(300)), n=6)
+    assert (lists["item"] // 100 == lists["user"] % 5).all()
+    assert set(lists["source"]) == {"auto"}
+    assert {item // 100 for item in top(model, history=[300, 301], n=6)} == {3}
+
+
+def test_items_beyond_the_leading_ones_are_personal_too():
+    lists = lately.Auto(leading_items=5).fit(clubs()).recommend(list(range(300)), n=3)
+    assert (lists["item"] // 100 == lists["user"] % 5).mean() > 0.95
+
+
+def fashions(shuffled):
+    """A new item every day, in demand for a few days. Items 0 to 4 were the greatest hits, long ago."""
+    rng = np.random.default_rng(0)
+    days = np.append(rng.uniform(0, 100, 6000), rng.uniform(0, 5, 2000))
+    items = np.maximum(days - rng.exponential(3, len(days)), 0).astype(int)
+    return table(rng.integers(2000, size=len(days)), items, rng.permutation(days) if shuffled else days)
+
+
+def test_learns_how_much_time_matters():
+    fickle, steady = lately.fit(fashions(shuffled=False)), lately.fit(fashions(shuffled=True))
+    assert min(top(fickle, history=[50], n=3)) >= 93
+    assert max(top(steady, history=[50], n=3)) <= 4
+    assert share_of(fickle, "trend") > 2 * share_of(steady, "trend")
+    assert fickle.scorer.learned()["share"].sum() == pytest.approx(1)
+
+
+def test_follows_the_order_of_a_series():
+    rng = np.random.default_rng(0)
+    starts, began, step = rng.integers(200, size=(800, 1)), rng.uniform(0, 100, (800, 1)), np.arange(8)
+    events = table(np.repeat(np.arange(800), 8), ((starts + step) % 200).ravel(), (began + 3 * step).ravel())
+    lists = lately.fit(events).recommend(list(range(800)), n=1)
+    assert (lists["item"].to_numpy() == (starts[:, 0] + 8) % 200).mean() > 0.8
+
+
+@pytest.mark.parametrize(("column", "low", "high"), [("rating", 1, 5), ("event", "view", "purchase")])
+def test_the_stronger_event_decides(column, low, high):
+    """Two users have the same items, and differ only in which of them they endorse."""
+    items = [0, 1, 2, 100, 101, 102]
+    torn = table(
+        [1000] * 6 + [1001] * 6, items * 2, [50] * 12, **{column: [high] * 3 + [low] * 6 + [high] * 3}
+    )
+    events = pl.concat([clubs().with_columns(pl.lit(high).alias(column)), torn], how="diagonal_relaxed")
+    options = {"event_weights": {"view": 1, "purchase": 10}} if column == "event" else {}
+    model = lately.fit(lately.read(events, **options))
+    assert {item // 100 for item in top(model, 1000, n=5)} == {0}
+    assert {item // 100 for item in top(model, 1001, n=5)} == {1}
+
+
+def test_a_one_star_rating_is_no_endorsement():
+    critic = table([1000], [300], [50], rating=[1])
+    model = lately.fit(pl.concat([clubs().with_columns(rating=5), critic], how="diagonal_relaxed"))
+    assert not {"taken together", "taste", "comes next"} & set(model.explain(1000, 301)["reason"])
+
+
+def test_explanation_sums_to_the_score_and_names_the_users_items():
+    events = clubs()
+    model, own = lately.fit(events), events.filter(user=2)["item"].to_list()
+    for item, score in model.recommend(2, n=20).select("item", "score").iter_rows():
+        assert model.explain(2, item)["contribution"].sum() == pytest.approx(score, abs=1e-6)
+    detail = model.explain(2, top(model, 2)[0]).filter(reason="taken together")["detail"].item()
+    named = [int(item) for item in re.findall(r"item (\d+)", detail)]
+    assert len(named) == 3
+    assert set(named) <= set(own)
+
+
+def test_predicts_tastes_that_biases_cannot():
+    rng = np.random.default_rng(0)
+    users, items = np.nonzero(rng.random((200, 60)) < 0.5)
+    events = table(users, items, rng.uniform(0, 100, len(users)), rating=np.where((users + items) % 2, 2, 4))
+    held_out = events[::10]
+    model = lately.fit(events.join(held_out, on=["user", "item"], how="anti"))
+    errors = model.predict(held_out.select("user", "item"))["prediction"] - held_out["rating"]
+    assert errors.abs().mean() < 0.1  # any sum of biases is off by 1
+
+
+def test_update_brings_new_items_and_histories_at_once():
+    model = lately.fit(fashions(shuffled=False))
+    updated = model.update(table(np.arange(3000, 3200), [-7] * 200, [101] * 200))
+    assert top(updated, history=[50], n=1) == [-7]
+    joined = lately.fit(clubs()).update(table([999, 999], [400, 401], [100, 100]))
+    assert {item // 100 for item in top(joined, 999, n=5)} == {4}
+
+
+def test_one_event_a_user_gives_what_is_rising():
+    days = np.append(np.linspace(0, 50, 60), np.linspace(95, 100, 30))
+    model = lately.fit(table([*range(91)], ["old"] * 60 + ["new"] * 30 + ["odd"], [*days, 70]))
+    assert top(model, 90) == ["new", "old"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_tiny_table_gives_full_lists_and_finite_numbers(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([1, 2, 5, 50])
+    ratings = rng.choice(np.array([[3, 3, 3], [1, 1, 5], [-2, 0, np.nan]])[seed % 3], n)
+    ratings[0] = 3
+    days = rng.integers(rng.choice([1, 2, 100]), size=n)
+    events = table(rng.integers(8, size=n), rng.integers(12, size=n), days, rating=ratings).fill_nan(None)
+    model = lately.fit(events.drop("time") if seed % 5 == 0 else events)
+    user, item = events.row(0)[:2]
+    lists = model.recommend(user, n=20, repeats=True)
+    assert len(lists) == events["item"].n_unique()
+    assert lists["score"].is_finite().all()
+    assert model.predict(events.select("user", "item"))["prediction"].is_finite().all()
+    assert model.explain(user, item)["contribution"].is_finite().all()
+    assert model.scorer.learned()["share"].sum() == pytest.approx(1)
