@@ -1,0 +1,33 @@
+"""Recommendations that follow what people like lately."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lately._api import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Imports wait until they are needed, so that `lately --help` is instant.
+    if name == "spark":
+        return import_module("lately.spark")
+    if name in ("backtest", "replay", "tune"):
+        return getattr(import_module(f"lately.evaluate.{name}"), name)
+    if name == "reproduce":
+        return import_module("lately.papers").reproduce
+    if name[0].isupper():
+        for home in import_module("lately.methods").METHODS.values():
+            if home.endswith(f".{name}"):
+                return getattr(import_module("lately.methods." + home.rpartition(".")[0]), name)
+    if name == "__all__" or not name.startswith("_"):
+        from importlib.util import find_spec
+
+        if not find_spec(f"lately.{name}") and hasattr(api := import_module("lately._api"), name):
+            return getattr(api, name)
+    raise AttributeError(f"module 'lately' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

@@ -13,7 +13,7 @@ _unfinished: set[str] = set()
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], *, make_folder: bool = False) -> Iterator[Path]:
     """Yield a temporary path to write. It takes the place of `path` once the block has succeeded."""
     target = Path(path).expanduser()
     try:
@@ -21,6 +21,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield target
             return
         target = target.resolve()
+        if make_folder:
+            target.parent.mkdir(parents=True, exist_ok=True)
         with _scratch_folder(target.parent) as folder:
             draft = folder / target.name
             draft.touch()

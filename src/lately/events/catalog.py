@@ -55,7 +55,9 @@ class Catalog:
         """This catalog, with `other`'s titles and categories where it has none."""
         both = pl.concat(part.to_frame().cast({"item": pl.String}) for part in (self, other))
         named = pl.col("categories").filter(pl.col("categories").list.len() > 0)
-        return Catalog.from_frame(both.group_by("item").agg(pl.col("title").drop_nulls().first(), named.first()))
+        return Catalog.from_frame(
+            both.group_by("item").agg(pl.col("title").drop_nulls().first(), named.first())
+        )
 
     def without(self, rows: np.ndarray) -> "Catalog":
         return Catalog.from_frame(self.to_frame().filter(~np.isin(np.arange(len(self.items)), rows)))

@@ -202,7 +202,9 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if len(values) and values.min() >= 0 and (size := int(values.max()) + 1) < min(4 * len(values), 2**31):
         places = values.astype(np.int32)
         present = count(places, size) > 0
-        return np.flatnonzero(present).astype(values.dtype), gather(present.cumsum(dtype=np.int32) - 1, places)
+        return np.flatnonzero(present).astype(values.dtype), gather(
+            present.cumsum(dtype=np.int32) - 1, places
+        )
     column = pl.Series(values)
     distinct = column.unique().sort()
     rows = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.Int32, eager=True))

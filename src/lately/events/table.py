@@ -65,7 +65,9 @@ class Events:
         is_return = log.column("quantities") < 0
         returns = np.count_nonzero(is_return)
         undone = len(log.select(~is_return).pair_pointers()) - len(events.log.pair_pointers())
-        note = f"Took {returns:,} returns off the purchases; {undone:,} pairs of user and item net to nothing."
+        note = (
+            f"Took {returns:,} returns off the purchases; {undone:,} pairs of user and item net to nothing."
+        )
         return replace(events, notes=(*notes, note))
 
     def __len__(self) -> int:
@@ -91,7 +93,9 @@ class Events:
         columns = self.log.columns()
         series = [self.users.series("user").gather(self.log.rows())]
         series += [self.items.series("item").gather(self.log.items)]
-        series += [pl.Series(n, columns[ours], nan_to_null=True) for n, ours in _COLUMNS.items() if ours in columns]
+        series += [
+            pl.Series(n, columns[ours], nan_to_null=True) for n, ours in _COLUMNS.items() if ours in columns
+        ]
         if self.timed:
             series.append(pl.Series("time", self.log.times).cast(pl.Datetime("us", "UTC")))
         return pl.DataFrame(series)

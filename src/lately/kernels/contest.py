@@ -92,7 +92,9 @@ def offer_marked(
                 continue
             _offer(heaps, own if both_ways else query, tiles.users[other], value)
             if both_ways:
-                _offer(heaps, other, tiles.users[own], relation(formula, n, ab, bb, aa, tiles.sizes[other], mine))
+                _offer(
+                    heaps, other, tiles.users[own], relation(formula, n, ab, bb, aa, tiles.sizes[other], mine)
+                )
 
 
 @inlined

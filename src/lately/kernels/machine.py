@@ -78,7 +78,9 @@ def where_above(typing: Any, value: Any, limit: Any, then: Any, otherwise: Any) 
     """`then if value > limit else otherwise`."""
     return _lanewise(
         (value, limit, then, otherwise),
-        lambda builder, value, limit, *choices: builder.select(builder.fcmp_ordered(">", value, limit), *choices),
+        lambda builder, value, limit, *choices: builder.select(
+            builder.fcmp_ordered(">", value, limit), *choices
+        ),
     )
 
 
@@ -117,7 +119,9 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(call, [_address(context, builder, signature, args, cgutils.voidptr_t), *map(_INT, (0, 2, 1))])
+        builder.call(
+            call, [_address(context, builder, signature, args, cgutils.voidptr_t), *map(_INT, (0, 3, 1))]
+        )
 
     return types.void(array, at), generate
 
@@ -145,4 +149,6 @@ def float32_bits(typing: Any, value: Any) -> Any:
 @intrinsic
 def lowest_bit(typing: Any, word: Any) -> Any:
     """The place of the lowest bit that is set."""
-    return types.int64(types.uint64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
+    return types.int64(types.uint64), lambda context, builder, _, args: builder.cttz(
+        args[0], cgutils.true_bit
+    )

@@ -13,8 +13,10 @@ import numpy as np
 from lately.kernels.contest import PLANE, Block, Heaps, Slots, mark_promising, offer_marked, unsigned
 from lately.kernels.formulas import add_item, keep_in_range, no_sums
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import LANES, load, spread, store, where_above
+from lately.kernels.machine import LANES, load, prefetch, spread, store, where_above
 from lately.kernels.tiles import TILE, Tiles
+
+_AHEAD = 10  # items; the busiest users' strips outgrow the L2 cache
 
 
 @cache
@@ -63,12 +65,17 @@ def _lay_out(tiles: Tiles, runs: np.ndarray, first_slot: int, strip: np.ndarray,
 
 
 @inlined
-def _add_up(formula: int, block: Block, query: int, strip: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+def _add_up(
+    formula: int, block: Block, query: int, strip: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
     empty = no_sums(formula)
     sums = spread(empty[0]), spread(empty[1]), spread(empty[2]), spread(empty[3])
     start = block.indptr[query]
     for step in range(block.indptr[query + 1] - start):
         entry = unsigned(start + step)
+        ahead = places[unsigned(block.items[unsigned(min(start + step + _AHEAD, len(block.items) - 1))])]
+        for line in range(0, LANES, 8):
+            prefetch(strip, ahead + line)
         b = load(strip, places[unsigned(block.items[entry])])
         added = add_item(formula, sums, block.values[entry], b, block.item_weights[entry], block.alpha)
         sums = (

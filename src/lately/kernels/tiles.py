@@ -88,6 +88,10 @@ def runs_in(tiles: Tiles, tile: int) -> np.ndarray:
             middle = (run + end) // 2
             run, end = (middle + 1, end) if tiles.run_tiles[middle] < tile else (run, middle)
         if tiles.run_tiles[run] == tile:
-            runs[found, 0], runs[found, 1], runs[found, 2] = item, tiles.run_starts[run], tiles.run_starts[run + 1]
+            runs[found, 0], runs[found, 1], runs[found, 2] = (
+                item,
+                tiles.run_starts[run],
+                tiles.run_starts[run + 1],
+            )
             found += 1
     return runs[:found]

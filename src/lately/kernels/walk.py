@@ -95,7 +95,9 @@ def _span(tiles: Tiles, cursors: Cursors, entry: int) -> tuple[int, int]:
 
 
 @inlined
-def _add_run(formula: int, tiles: Tiles, block: Block, sums: np.ndarray, entry: int, span: tuple[int, int]) -> None:
+def _add_run(
+    formula: int, tiles: Tiles, block: Block, sums: np.ndarray, entry: int, span: tuple[int, int]
+) -> None:
     a, weight = block.values[entry], block.item_weights[entry]
     for at in range(*span):
         slot = tiles.slots[at]

@@ -1,0 +1,1 @@
+"""What every method shares: its promises, the filters, the trending fill and the model file."""

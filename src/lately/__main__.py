@@ -1,0 +1,3 @@
+from lately.cli import main
+
+main()

@@ -1,0 +1,6 @@
+def backtest() -> None:
+    raise NotImplementedError
+
+
+def tune() -> None:
+    raise NotImplementedError

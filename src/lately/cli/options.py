@@ -1,0 +1,115 @@
+"""The options that commands share: how to read events, how to fit, and which items to list."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lately.errors import InputError
+
+if TYPE_CHECKING:
+    from lately.model.method import Method
+    from lately.model.model import Model
+
+EventsArgument = Annotated[
+    list[str], Argument(metavar="EVENTS...", help="Files, a folder, a database URL, or -.")
+]
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or events to fit on the spot.")]
+Output = Annotated[Path | None, Option("-o", "--output", help="Write a .csv, .parquet or .jsonl file.")]
+
+
+def _column(what: str) -> Any:
+    return Option(metavar="NAME", help=f"The column of {what}: a name, a position from 1, or none.")
+
+
+def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
+    for text in texts or ():
+        if "=" not in text:
+            raise InputError(f"Cannot read {option} {text}. Write it as NAME=VALUE.")
+    return dict(map(str.strip, text.rsplit("=", 1)) for text in texts or ())  # type: ignore[misc]
+
+
+def given(group: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(group).items() if value is not None and value is not False}
+
+
+@dataclass
+class Reading:
+    items: Annotated[str | None, Option(metavar="FILE", help="A table of titles and categories.")] = None
+    user_column: Annotated[str | None, _column("users")] = None
+    item_column: Annotated[str | None, _column("items")] = None
+    rating_column: Annotated[str | None, _column("ratings")] = None
+    time_column: Annotated[str | None, _column("times")] = None
+    event_column: Annotated[str | None, _column("event types")] = None
+    quantity_column: Annotated[str | None, _column("quantities")] = None
+    status_column: Annotated[str | None, _column("order statuses")] = None
+    title_column: Annotated[str | None, _column("titles")] = None
+    time_format: Annotated[str | None, Option(help="As in %d/%m/%Y, or s, ms, us, ns, excel.")] = None
+    event_weight: Annotated[list[str] | None, Option(metavar="TYPE=WEIGHT", help="As in view=1.")] = None
+    skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Leave out and count bad rows.")] = False
+    encoding: Annotated[str | None, Option(help="Of a text file.")] = None
+    separator: Annotated[str | None, Option(help="Of a text file.")] = None
+    sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
+    table: Annotated[str | None, Option(help="Of a database.")] = None
+    query: Annotated[str | None, Option(metavar="SQL", help="For a database.")] = None
+
+    def options(self) -> dict[str, Any]:
+        options = given(self)
+        if weights := assignments(options.pop("event_weight", None), "--event-weight"):
+            try:
+                options["event_weights"] = {kind: float(weight) for kind, weight in weights.items()}
+            except ValueError:
+                raise InputError("An event's weight must be a number, as in --event-weight view=1.") from None
+        return options
+
+
+@dataclass
+class Fitting:
+    method: Annotated[str | None, Option(metavar="NAME", help="See `lately methods`. Default: auto.")] = None
+    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the method.")] = None
+    now: Annotated[
+        str | None, Option(metavar="TIME", help="Drop later events, and count ages from here.")
+    ] = None
+    scale: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="The rating scale.")] = None
+    liked: Annotated[float | None, Option(metavar="RATING", help="The lowest rating that is liked.")] = None
+
+    def chosen(self) -> "Method":
+        from lately.methods import DEFAULT, method_class
+
+        return method_class(self.method or DEFAULT)(**assignments(self.set, "--set"))
+
+    def fit(self, source: str | list[str], reading: Reading, **more: Any) -> "Model":
+        return self.chosen().fit(
+            source, now=self.now, scale=self.scale, liked=self.liked, **reading.options(), **more
+        )
+
+
+@dataclass
+class Filtering:
+    allow: Annotated[Path | None, Option(metavar="FILE", help="Only these items, one id a line.")] = None
+    deny: Annotated[Path | None, Option(metavar="FILE", help="Not these items, one id a line.")] = None
+    exclude: Annotated[
+        str | None, Option(metavar="FILE", help="Not these pairs, as in an earlier output.")
+    ] = None
+    category: Annotated[list[str] | None, Option(metavar="NAME", help="Only items of this category.")] = None
+    active_within: Annotated[
+        str | None, Option(metavar="30d", help="Only items with an event this recent.")
+    ] = None
+    max_per_category: Annotated[int | None, Option(metavar="N", help="At most so many of one category.")] = (
+        None
+    )
+
+
+def open_model(source: str, fitting: Fitting, reading: Reading) -> "Model":
+    """A saved model, or one fitted to the events at `source`."""
+    from lately.methods import load
+    from lately.model.storage import is_model_file
+
+    if not (source.endswith(".lately") or is_model_file(source)):
+        return fitting.fit(source, reading)
+    if unused := [*given(fitting), *(name for name in given(reading) if name != "items")]:
+        option = "--" + unused[0].replace("_", "-")
+        raise InputError(f"{source} is fitted already, so {option} has no effect. Give it to `lately fit`.")
+    model = load(source)
+    return model.update(items=reading.items) if reading.items else model

@@ -1,0 +1,134 @@
+"""The commands that ask a model something."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from lately.cli.groups import with_groups
+from lately.cli.options import Filtering, Fitting, ModelArgument, Output, Reading, given, open_model
+from lately.cli.output import check_output, emit
+from lately.errors import InputError
+
+if TYPE_CHECKING:
+    from lately.model.model import Model
+
+Length = Annotated[int, Option("-n", min=1, metavar="N", help="Items a list.")]
+History = Annotated[list[str] | None, Option(metavar="ID...", help="A visitor's items, such as a basket.")]
+Again = Annotated[bool, Option("--again", help="Rank only what the user has had.")]
+Everything = Annotated[bool, Option("--all", help="For every one that the model knows.")]
+
+
+@dataclass
+class Who:
+    user: Annotated[list[str] | None, Option(metavar="ID...", help="For these users.")] = None
+    users: Annotated[Path | None, Option(metavar="FILE", help="For these users, one id a line.")] = None
+    all: Everything = False
+    history: History = None
+
+    def check(self) -> None:
+        if len(chosen := given(self)) != 1 and chosen.keys() != {"user", "history"}:
+            raise InputError("Say for whom, with one of --user ID, --users FILE, --all and --history ID.")
+
+    def ids(self, model: "Model") -> list[str] | None:
+        from lately.events.reading import read_ids
+
+        ids = read_ids(self.users) if self.users else self.user
+        if ids and not self.history and (rows := model.data.events.users.rows(ids)).min() < 0:
+            count = f"{(rows < 0).sum():,} of the users, such as" if len(ids) > 1 else "user"
+            logging.getLogger("lately").info(f"The model has no events of {count} {ids[rows.argmin()]!r}.")
+        return ids
+
+
+@with_groups
+def recommend(
+    model: ModelArgument,
+    *,
+    who: Who,
+    n: Length = 10,
+    repeats: Annotated[bool, Option("--repeats", help="Let a list hold what the user has had.")] = False,
+    again: Again = False,
+    output: Output = None,
+    filtering: Filtering,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """List the best items for users or for a basket."""
+    who.check()
+    check_output(output, model, reading.items)
+    fitted = open_model(model, fitting, reading)
+    options: dict[str, Any] = {"history": who.history, "repeats": repeats, "again": again, **given(filtering)}
+    emit(fitted.recommend(who.ids(fitted), n, **options), output)
+
+
+@with_groups
+def similar(
+    model: ModelArgument,
+    *,
+    item: Annotated[list[str] | None, Option(metavar="ID...", help="For these items.")] = None,
+    all: Everything = False,
+    n: Length = 10,
+    min_shared: Annotated[int, Option(min=1, metavar="N", help="The users that a pair must share.")] = 3,
+    output: Output = None,
+    filtering: Filtering,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """List the items that go with an item, for its product page."""
+    if bool(item) == all:
+        raise InputError("Say for which items, with either --item ID or --all.")
+    check_output(output, model, reading.items)
+    emit(
+        open_model(model, fitting, reading).similar(item, n, min_shared=min_shared, **given(filtering)),
+        output,
+    )
+
+
+@with_groups
+def explain(
+    model: ModelArgument,
+    *,
+    user: Annotated[str | None, Option(metavar="ID")] = None,
+    item: Annotated[str, Option(metavar="ID")],
+    history: History = None,
+    again: Again = False,
+    output: Output = None,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """Say why an item scores as it does for a user."""
+    if user is None and not history:
+        raise InputError("Say for whom, with --user ID or --history ID.")
+    check_output(output, model, reading.items)
+    emit(open_model(model, fitting, reading).explain(user, item, history=history, again=again), output)
+
+
+@with_groups
+def predict(
+    model: ModelArgument,
+    pairs: Annotated[str, Argument(metavar="PAIRS", help="A table of users and items.")],
+    *,
+    output: Output = None,
+    fitting: Fitting,
+    reading: Reading,
+) -> None:
+    """Predict ratings for pairs of user and item."""
+    from lately.model.storage import is_model_file
+
+    check_output(output, model, pairs)
+    saved = is_model_file(model)  # then the reading options can only be meant for the pairs
+    fitted = open_model(model, fitting, Reading() if saved else reading)
+    emit(fitted.predict(pairs, **(reading.options() if saved else {})), output)
+
+
+@with_groups
+def neighbors(
+    model: ModelArgument, *, who: Who, output: Output = None, fitting: Fitting, reading: Reading
+) -> None:
+    """List the users whose taste a user's list draws on."""
+    who.check()
+    check_output(output, model, reading.items)
+    fitted = open_model(model, fitting, reading)
+    emit(fitted.neighbors(who.ids(fitted), history=who.history), output)

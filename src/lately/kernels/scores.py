@@ -1,0 +1,92 @@
+"""Turning neighbors into scores."""
+
+import numpy as np
+
+from lately.kernels.jit import kernel
+
+MIN_SUM = 1e-9
+"""A sum must exceed this to count as support for an item."""
+
+
+def sum_rows(
+    table: tuple[np.ndarray, np.ndarray, np.ndarray],
+    n_columns: int,
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each query, the weighted sum of its `rows` of a sparse table, where that exceeds MIN_SUM.
+
+    Rows and columns of -1 are skipped. The columns of a result are in no particular order.
+    """
+    sizes = np.where(rows < 0, 0, table[0][rows + 1] - table[0][rows])
+    room = min(int(sizes.sum()), (len(indptr) - 1) * n_columns) + 1
+    out = np.zeros(len(indptr), np.int64), np.empty(room, np.int32), np.empty(room)
+    _sum_rows(*table, indptr, rows, weights, np.zeros(n_columns), np.zeros(n_columns, np.uint8), *out)
+    return out[0], out[1][: out[0][-1]], out[2][: out[0][-1]]
+
+
+@kernel
+def _sum_rows(
+    table_indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    met: np.ndarray,
+    out_indptr: np.ndarray,
+    out_columns: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    for query in range(len(indptr) - 1):
+        start = end = out_indptr[query]
+        for entry in range(indptr[query], indptr[query + 1]):
+            if rows[entry] < 0:
+                continue
+            weight = weights[entry]
+            for at in range(np.uint64(table_indptr[rows[entry]]), np.uint64(table_indptr[rows[entry] + 1])):
+                if columns[at] >= 0:
+                    column = np.uint32(columns[at])
+                    out_columns[np.uint64(end)] = column
+                    end += 1 - np.int64(met[column])
+                    met[column] = 1
+                    sums[column] += weight * values[at]
+        kept = start
+        for place in range(start, end):
+            column = np.uint32(out_columns[place])
+            out_columns[kept], out_values[kept] = column, sums[column]
+            kept += sums[column] > MIN_SUM
+            sums[column], met[column] = 0.0, 0
+        out_indptr[query + 1] = kept
+
+
+@kernel
+def weighted_means(
+    table_indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    indptr: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    """For each query's items, the weighted mean value among its neighbors who have the item, or NaN."""
+    means = np.empty(len(items))
+    for query in range(len(indptr) - 1):
+        for asked in range(indptr[query], indptr[query + 1]):
+            total = weight = 0.0
+            for rank in range(neighbors.shape[1]):
+                neighbor = neighbors[query, rank]
+                if neighbor < 0:
+                    break
+                at, end = table_indptr[neighbor], table_indptr[neighbor + 1]
+                while at < end:
+                    middle = (at + end) // 2
+                    at, end = (middle + 1, end) if columns[middle] < items[asked] else (at, middle)
+                if at < table_indptr[neighbor + 1] and columns[at] == items[asked]:
+                    total += weights[query, rank] * values[at]
+                    weight += weights[query, rank]
+            means[asked] = total / weight if weight > 0 else np.nan
+    return means

@@ -1,0 +1,155 @@
+"""What the user-based methods share: find neighbors by the one search, then add up their votes."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from lately.events.histories import Histories
+from lately.kernels.scores import sum_rows, weighted_means
+from lately.kernels.search import Rows, Search
+from lately.kernels.threads import run_blocks
+from lately.kernels.tiles import Tiles, build_tiles
+from lately.model.data import Data, mean_ratings
+from lately.model.queries import Queries
+from lately.model.scorer import Neighbors, Reason, Scores, Tables
+from lately.model.words import ago, counted, some_of
+
+
+class Neighborhood:
+    """A subclass gives `votes`, `rows` and `search`, and `select` where it has a second layer."""
+
+    votes: np.ndarray  # what each of the data's pairs adds to its item, per unit of its user's weight
+    search: Search
+
+    def __init__(self, data: Data, tables: Tables, shortlist: int) -> None:
+        self.data, self.shortlist = data, shortlist
+        self.stored = {name: table for name, table in tables.items() if name.startswith("stored_")}
+
+    def rows(self, queries: Queries) -> Rows:
+        """The queries as the search compares them."""
+        raise NotImplementedError
+
+    def select(self, queries: Queries, users: np.ndarray, values: np.ndarray) -> Neighbors:
+        """The neighbors among each query's shortlist."""
+        return Neighbors(users, {"weight": values})
+
+    def index(self, values: Callable[[], np.ndarray], name: str) -> Tiles:
+        """The data's users, ready for the search, with one of `values` a pair."""
+        data, pairs = self.data, self.data.pairs
+        return Tiles(
+            *data.derive(name, lambda: build_tiles(pairs.indptr, pairs.items, values(), data.n_items))
+        )
+
+    def neighbors(self, queries: Queries) -> Neighbors:
+        if not self.stored:
+            return self._find(queries)
+        found = [table[queries.users] for table in self.stored.values()]
+        if len(fresh := np.flatnonzero(~queries.stored)):
+            users, columns = self._find(queries.take(fresh))
+            for table, rows in zip(found, [users, *columns.values()], strict=True):
+                table[fresh] = rows
+        names = [name.removeprefix("stored_") for name in self.stored]
+        return Neighbors(found[0], dict(zip(names[1:], found[1:], strict=True)))
+
+    def everyone(self) -> dict[str, np.ndarray]:
+        if self.stored:
+            return self.stored
+        shortlists = self.search.best_for_all(self._rows_of, self.shortlist)
+        tables: dict[str, np.ndarray] = {}
+
+        def select(start: int, stop: int) -> None:
+            queries = Queries(self.data, np.arange(start, stop, dtype=np.int32))
+            users, columns = self.select(queries, *(part[start:stop] for part in shortlists))
+            for name, rows in {"neighbor": users, **columns}.items():
+                if f"stored_{name}" not in tables:
+                    tables[f"stored_{name}"] = np.empty((self.data.n_users, rows.shape[1]), rows.dtype)
+                tables[f"stored_{name}"][start:stop] = rows
+
+        select(0, 1)  # makes the tables before the threads start
+        run_blocks(select, self.data.n_users, 1024, "Selecting neighbors")
+        return tables
+
+    def break_even(self) -> float:
+        return self.search.break_even()
+
+    def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
+        return self.add_votes(queries, self.neighbors(queries))
+
+    def add_votes(self, queries: Queries, neighbors: Neighbors) -> Scores:
+        users, weights = neighbors.users, neighbors.columns["weight"]
+        indptr = np.arange(len(users) + 1) * users.shape[1]
+        return Scores(*sum_rows(self._ballots, self.data.n_items, indptr, users.ravel(), weights.ravel()))
+
+    def explain(self, query: Queries, item: int) -> list[Reason]:
+        users, columns = self.neighbors(query)
+        pairs, reasons = self.data.pairs, []
+        for user, weight in zip(users[0], self._shares(columns["weight"][0]), strict=True):
+            theirs = pairs.take(np.array([user]))
+            for at in np.flatnonzero(theirs.items == item):
+                name = f"neighbor {self.data.events.users.tolist(np.array([user]))[0]}"
+                vote = self.votes[pairs.indptr[user] + at]
+                detail = f"{self._act(theirs, at)}; {self._in_common(query.pairs, theirs)}."
+                reasons.append(Reason(name, detail, float(weight * vote)))
+        return sorted(reasons, key=lambda reason: -abs(reason.contribution or 0))
+
+    @cached_property
+    def _ballots(self) -> Rows:
+        return self.data.pairs.indptr, self.data.pairs.items, self.votes
+
+    def _find(self, queries: Queries) -> Neighbors:
+        return self.select(queries, *self.search.best(self.rows(queries), queries.users, self.shortlist))
+
+    def _rows_of(self, users: np.ndarray) -> Rows:
+        return self.rows(Queries(self.data, users))
+
+    def _shares(self, weights: np.ndarray) -> np.ndarray:
+        return weights
+
+    def _act(self, theirs: Histories, at: int) -> str:
+        rating, when = theirs.column("ratings")[at], ago(self.data, theirs.times[at])
+        return f"Chose it{when}" if np.isnan(rating) else f"Gave it a {rating:g}{when and ','}{when}"
+
+    def _in_common(self, mine: Histories, theirs: Histories) -> str:
+        """The shared items, first those that both liked, and of these the user's latest."""
+        shared, my, their = np.intersect1d(mine.items, theirs.items, return_indices=True)
+        both_liked = self.data.stats.likes(mine)[my] & self.data.stats.likes(theirs)[their]
+        order = np.lexsort((-mine.times[my], ~both_liked))
+        return f"you share {counted(len(shared), 'item')}: {some_of(self.data, shared[order])}"
+
+
+class RatingNeighborhood(Neighborhood):
+    """Neighbors vote with their deviation from their own mean, and so can predict a rating."""
+
+    def __init__(self, data: Data, tables: Tables, shortlist: int) -> None:
+        super().__init__(data, tables, shortlist)
+        self.votes = data.per_pair("deviations", lambda pairs: self._deviations(pairs, mean_ratings(pairs)))
+
+    def rows(self, queries: Queries) -> Rows:
+        pairs, means = queries.rated
+        return pairs.indptr, pairs.items, self._deviations(pairs, means)
+
+    def add_votes(self, queries: Queries, neighbors: Neighbors) -> Scores:
+        indptr, items, sums, _ = super().add_votes(queries, neighbors)
+        sizes = np.diff(indptr)
+        totals = np.repeat(neighbors.columns["weight"].cumsum(axis=1)[:, -1], sizes)
+        return Scores(indptr, items, np.repeat(queries.rated[1], sizes) + sums / totals)
+
+    def predict(self, queries: Queries, indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
+        users, columns = self.neighbors(queries)
+        shifts = weighted_means(*self._ballots, users, columns["weight"], indptr, items)
+        return np.repeat(queries.rated[1], np.diff(indptr)) + shifts  # type: ignore[no-any-return]
+
+    def explain(self, query: Queries, item: int) -> list[Reason]:
+        mean = float(query.rated[1][0])
+        start = Reason("your usual rating", f"The score starts from the average rating, {mean:.2f}.", mean)
+        return [start, *super().explain(query, item)]
+
+    def _deviations(self, pairs: Histories, means: np.ndarray) -> np.ndarray:
+        return self.data.stats.deviations(pairs.column("ratings"), np.repeat(means, pairs.sizes))
+
+    def _shares(self, weights: np.ndarray) -> np.ndarray:
+        return weights / weights.sum()  # type: ignore[no-any-return]
+
+    def _act(self, theirs: Histories, at: int) -> str:
+        return f"{super()._act(theirs, at)}, and usually gives {mean_ratings(theirs)[0]:.1f}"

@@ -1,0 +1,58 @@
+"""`trending` and `popular`: the same list for everyone."""
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from lately.events.histories import DAY
+from lately.model.data import Data
+from lately.model.method import Method, Tune
+from lately.model.queries import Queries
+from lately.model.scorer import Reason, Scorer, Scores, Tables
+from lately.model.trend import fans, trend
+from lately.model.words import duration
+
+
+class Trending(Method, frozen=True):
+    """Rank items by Σ 2^(-age / half_life) over the users who liked them."""
+
+    name: ClassVar[str] = "trending"
+
+    half_life: Annotated[float | None, Tune(0.25, 730, log=True)] = Field(
+        default=None, gt=0, description="In days. By default, 1/32 of the data's span."
+    )
+
+    def fill_half_life(self, data: Data) -> float:
+        return super().fill_half_life(data) if self.half_life is None else self.half_life * DAY
+
+    def scorer(self, data: Data, tables: Tables) -> Scorer:
+        return _SameForAll(data, self.fill_half_life(data), liked_only=True)
+
+
+class Popular(Method, frozen=True):
+    """Rank items by how many users liked them, however long ago."""
+
+    name: ClassVar[str] = "popular"
+
+    liked_only: bool = Field(default=True, description="Count only the events that are liked.")
+
+    def scorer(self, data: Data, tables: Tables) -> Scorer:
+        return _SameForAll(data, 0.0, self.liked_only)
+
+
+class _SameForAll:
+    def __init__(self, data: Data, half_life: float, liked_only: bool) -> None:
+        self.data, self.half_life, self.liked_only = data, half_life, liked_only
+        self.scores, order = trend(data, half_life, liked_only=liked_only)
+        self.order = order[self.scores[order] > 0]
+
+    def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
+        items = self.order[eligible[self.order]]
+        return Scores(np.array([0, len(items)]), items, self.scores[items], shared=True)
+
+    def explain(self, query: Queries, item: int) -> list[Reason]:
+        detail = fans(self.data, item, liked_only=self.liked_only)
+        if self.half_life:
+            detail += f"; each counts half as much for every {duration(self.half_life)} that passed"
+        return [Reason("trending" if self.half_life else "popular", detail + ".", float(self.scores[item]))]

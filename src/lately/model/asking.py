@@ -1,0 +1,134 @@
+"""The many ways to name users, histories and pairs, turned into row numbers."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from lately.errors import InputError
+from lately.events.histories import Histories
+from lately.events.ids import Ids, id_list, plain_id
+from lately.events.reading import ReadOptions, read, read_pairs
+from lately.events.table import Events
+from lately.kernels.rows import group
+from lately.model.data import Data, check_scale
+from lately.model.queries import Queries
+
+
+def queries(data: Data, users: Any, history: Any) -> tuple[Ids | None, Queries]:
+    """The ids to show, or None for one nameless visitor, and a query for each."""
+    known = data.events.users
+    if history is None and users is None:
+        return known, Queries(data, np.arange(len(known), dtype=np.int32))
+    names = None if users is None else id_list(users)
+    if history is None:
+        return known.like(id_list(names)), Queries.of(data, id_list(names))
+    events = _events_with_users(data, history)
+    if events is not None:
+        names = (events.ledger or events).users.tolist() if names is None else names
+        return known.like(names), Queries.of(data, names, events)
+    if names is not None and len(names) != 1:
+        raise InputError("A history without users belongs to one user. Name one, or add a user column.")
+    rows = np.array([-1], np.int32) if names is None else known.rows(names)
+    return None if names is None else known.like(names), Queries(data, rows, _one_history(data, history))
+
+
+def user_column(asked: Ids | None, places: np.ndarray) -> pl.Series:
+    return (
+        pl.Series("user", [None] * len(places), pl.String) if asked is None else asked.series("user", places)
+    )
+
+
+def known_items(known: Ids, items: Sequence[Any]) -> np.ndarray:
+    rows = known.rows(items)
+    if (rows < 0).any():
+        raise InputError(
+            f"The model has no events on item {plain_id(items[int(rows.argmin())])!r}. Check the id."
+        )
+    return rows
+
+
+def pairs(source: Any, **options: Unpack[ReadOptions]) -> tuple[Sequence[Any], Sequence[Any]]:
+    """The users and the items of a list of pairs, a frame or a file."""
+    if isinstance(source, Events):
+        source = source.to_frame()
+    if isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple | list):
+        source = [source]
+    if isinstance(source, list | tuple | set | zip | np.ndarray):
+        source = list(source)
+        if all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in source):
+            return [user for user, _ in source], [item for _, item in source]
+    frame: Any = read_pairs(source, **options)
+    return frame["user"], frame["item"]
+
+
+def distinct(ids: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
+    """The distinct ids, and the place of each of `ids` among them."""
+    if isinstance(ids, pl.Series) and len(ids):
+        encoded, rows = Ids.encode(ids)
+        return encoded.series(""), rows
+    places: dict[str, int] = {}
+    rows = np.array([places.setdefault(str(plain_id(id_)), len(places)) for id_ in ids], np.int32)
+    return list(places), rows
+
+
+def exclusions(data: Data, asked: Ids | None, exclude: Any, owner: str) -> Histories | None:
+    """For each one asked about, the items that `exclude` pairs with them."""
+    if exclude is None:
+        return None
+    if asked is None:
+        raise InputError("`exclude` pairs users with items, and a history has no user. Use `deny` for it.")
+    owners, items = pairs(exclude) if owner == "user" else _item_pairs(exclude)
+    names, places = distinct(owners)
+    place_of = {str(name): place for place, name in enumerate(names)}
+    indptr, order = group(places, len(names))
+    rows = data.events.items.rows(items)[order]
+    wanted = np.array([place_of.get(str(name), -1) for name in asked.tolist()], np.int32)
+    return Histories(indptr, rows, np.zeros(len(rows), np.int64)).select(rows >= 0).take(wanted)
+
+
+def _item_pairs(source: Any) -> tuple[Sequence[Any], Sequence[Any]]:
+    return pairs(source, user_column="item", item_column="similar")
+
+
+def _is_table(history: Any) -> bool:
+    return isinstance(history, Events | os.PathLike | pl.DataFrame | pl.LazyFrame) or hasattr(
+        history, "columns"
+    )
+
+
+def _events_with_users(data: Data, history: Any) -> Events | None:
+    """The history as events, unless it is one user's: ids, ratings by id, or a frame of our own columns."""
+    if not _is_table(history) or {"item"} <= set(getattr(history, "columns", ())) <= _NAMELESS:
+        return None
+    return _checked(data, history)
+
+
+_NAMELESS = {"item", "rating", "time", "timestamp", "type", "event", "quantity"}
+
+
+def _one_history(data: Data, history: Any) -> Histories | None:
+    if isinstance(history, Mapping):
+        items = [str(plain_id(item)) for item in history]
+        history = (
+            pl.DataFrame({"item": items, "rating": list(history.values())}, strict=False) if items else []
+        )
+    if _is_table(history) and len(history):
+        frame = history.with_columns(user=0) if isinstance(history, pl.DataFrame) else history.assign(user=0)
+        return Queries.of(data, [0], _checked(data, frame)).extra
+    items = [] if _is_table(history) else list(id_list(history))
+    if unknown := [item for item, row in zip(items, data.events.items.rows(items), strict=True) if row < 0]:
+        logging.getLogger("lately").info(
+            f"The model has no events on {len(unknown)} of the items, such as {unknown[0]!r}."
+        )
+    return Queries.basket(data, items).extra
+
+
+def _checked(data: Data, source: Any) -> Events:
+    events = read(source, event_weights=data.events.event_weights or None)
+    if events.log.ratings is not None and data.stats.range:
+        check_scale(events.log.ratings, data.stats.low, data.stats.high)
+    return events

@@ -1,0 +1,66 @@
+"""The one place that makes lists, and so keeps every promise about them."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+from lately.errors import InputError
+from lately.events.histories import Histories
+from lately.kernels.lists import Rules, make_lists
+from lately.kernels.threads import run_blocks
+from lately.model.scorer import Scores
+
+MAX_ROWS = 2_000_000_000
+NOTHING = np.empty(0, np.int32)
+
+
+class Lists(NamedTuple):
+    """A row a query. A filled place has the score NaN; past a list's end the item is -1."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+    def flat(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The query, rank, item and score of each place in use."""
+        queries, places = np.nonzero(self.items >= 0)
+        return queries, places + 1, self.items[queries, places], self.scores[queries, places]
+
+
+def block_size(n_queries: int, n_items: int) -> int:
+    """Small enough for a dense row a query, and to give every thread several blocks."""
+    return max(8, min(256, (1 << 21) // n_items, n_queries // 8))
+
+
+def rank(
+    n_queries: int,
+    n: int,
+    rules: Rules,
+    block: Callable[[int, int], tuple[Scores, np.ndarray, Histories | None]],
+    exclude: Histories | None,
+) -> Lists:
+    """`block(start, stop)` gives those queries' scores, whether to use each one's, and its barred items."""
+    if not isinstance(n, Integral) or n < 1:
+        raise InputError(f"The length of a list, {n!r}, must be a whole number from 1.")
+    n = min(int(n), len(rules.eligible))
+    if n * n_queries > MAX_ROWS:
+        raise InputError(
+            f"That is more than {MAX_ROWS:,} rows. Ask for shorter lists, or for fewer at a time."
+        )
+
+    def make(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        scores, scored, barred = block(start, stop)
+        if exclude is not None:
+            barred = (
+                exclude.between(start, stop) if barred is None else barred.plus(exclude.between(start, stop))
+            )
+        bars = (
+            (np.zeros(stop - start + 1, np.int64), NOTHING)
+            if barred is None
+            else (barred.indptr, barred.items)
+        )
+        return make_lists(scores[:3], scores.shared, scored, bars, rules, n)
+
+    parts = run_blocks(make, n_queries, block_size(n_queries, len(rules.eligible)), "Making lists")
+    return Lists(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))

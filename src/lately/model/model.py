@@ -1,0 +1,297 @@
+"""`Model`: settings, events and learned tables. The user's ids go in, and tidy frames come out."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from lately import progress
+from lately.errors import InputError
+from lately.events.histories import Histories
+from lately.events.ids import Ids, id_list, plain_id
+from lately.events.reading import ReadOptions, Source, read
+from lately.events.table import Events
+from lately.kernels.threads import run_blocks
+from lately.model import asking
+from lately.model.again import Again, learn_again
+from lately.model.data import Data, Givens
+from lately.model.filters import Filters, Shelf
+from lately.model.lists import NOTHING, Lists, block_size, rank
+from lately.model.queries import Queries
+from lately.model.ratings import FALLBACKS, predict_ratings
+from lately.model.scorer import NeighborFinder, Predictor, Reason, Scorer, Scores, Tables
+from lately.model.similar import SimilarItems
+from lately.model.storage import write_model
+from lately.model.trend import fans, trend
+from lately.model.update import carry_over
+
+if TYPE_CHECKING:
+    from lately.model.method import Method
+
+log = logging.getLogger("lately")
+
+
+class Model:
+    """A fitted method. It never changes, so threads share it freely."""
+
+    def __init__(self, method: "Method", events: Events, givens: Givens, tables: Tables, data: Data) -> None:
+        self.method, self.events, self.givens, self.tables, self.data = method, events, givens, tables, data
+        self.scorer = method.scorer(data, tables)
+        self.shelf = Shelf(data, givens.deny, trend(data, method.fill_half_life(data)).order)
+        self.source = method.source or method.name
+        self._finder = self.scorer if isinstance(self.scorer, NeighborFinder) else None
+        self._similar: dict[int, SimilarItems] = {}
+
+    @classmethod
+    def learned(cls, method: "Method", events: Events, givens: Givens) -> "Model":
+        with progress.task(f"Fitting {method.name}"):
+            data = prepare(method, events, givens)
+            return cls(method, events, givens, method.learn(data) | learn_again(data), data)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.method}: {replace(self.events, notes=()).summary()}>"
+
+    @property
+    def users(self) -> pl.Series:
+        return self.data.events.users.series("user")
+
+    @property
+    def items(self) -> pl.Series:
+        return self.data.events.items.series("item")
+
+    @property
+    def predicts(self) -> bool:
+        """Whether `predict` works."""
+        return isinstance(self.scorer, Predictor) and self.data.events.rated
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        history: Any = None,
+        repeats: bool = False,
+        again: bool = False,
+        exclude: Any = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """The best `n` items for a user, a list of users, or everyone: `user, item, rank, score, source`.
+
+        history: a visitor's items, or events that the model has not seen, with or without their users.
+        repeats: let a list hold what the user has had. again: rank only that.
+        exclude: pairs of user and item to leave out, such as an earlier result.
+        """
+        asked, queries = asking.queries(self.data, users, history)
+        barred = asking.exclusions(self.data, asked, exclude, "user")
+        owners, ranks, items, scores = self.lists(
+            queries, n, repeats=repeats, again=again, exclude=barred, **filters
+        ).flat()
+        sources = _labels(["again" if again else self.source, "trending"], np.isnan(scores))
+        columns = [asking.user_column(asked, owners), self.data.events.items.series("item", items)]
+        columns += [pl.Series("rank", ranks), pl.Series("score", scores, nan_to_null=True), sources]
+        return self._titled(columns, items)
+
+    def lists(
+        self,
+        queries: Queries,
+        n: int,
+        *,
+        repeats: bool = False,
+        again: bool = False,
+        exclude: Histories | None = None,
+        **filters: Unpack[Filters],
+    ) -> Lists:
+        """`recommend` by row numbers, for the interfaces that are built on a model."""
+        if repeats and again:
+            raise InputError("`repeats` adds what a user has had, and `again` ranks only that. Choose one.")
+        rules = self.shelf.rules(filters)
+        scorer = self._again if again else self._scorer_for(queries)
+
+        def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
+            part = queries.between(start, stop)
+            return (
+                scorer.score(part, rules.eligible),
+                part.log.sizes > 0,
+                None if repeats or again else part.log,
+            )
+
+        return rank(len(queries), n, rules._replace(fill=NOTHING) if again else rules, block, exclude)
+
+    def predict(self, pairs: Any, *, history: Any = None, **options: Unpack[ReadOptions]) -> pl.DataFrame:
+        """`user, item, prediction, source` for pairs of user and item: a list, a frame or a file."""
+        if not isinstance(self.scorer, Predictor):
+            raise InputError(f"{self.method.name} does not predict ratings. Use auto or dynamic-neighbors.")
+        if not self.data.events.rated:
+            raise InputError("These events have no ratings to predict from. Use `recommend` for lists.")
+        users, items = asking.pairs(pairs, **options)
+        distinct, askers = asking.distinct(users)
+        asked, queries = asking.queries(self.data, distinct, history)
+        known = self.data.events.items
+        ratings, sources = predict_ratings(self._scorer_for(queries), queries, askers, known.rows(items))
+        columns = [asking.user_column(asked, askers), known.like(items).series("item")]
+        return pl.DataFrame(
+            [*columns, pl.Series("prediction", ratings), _labels([self.source, *FALLBACKS], sources)]
+        )
+
+    def neighbors(self, users: Any = None, *, history: Any = None) -> pl.DataFrame:
+        """`user, rank, neighbor, weight` and the method's own columns, for a user, several, or everyone."""
+        self._require_neighbors()
+        asked, queries = asking.queries(self.data, users, history)
+        finder = self._scorer_for(queries)
+
+        def block(start: int, stop: int) -> dict[str, np.ndarray]:
+            found, columns = finder.neighbors(queries.between(start, stop))
+            owners, places = at = np.nonzero(found >= 0)
+            rows = {"user": owners + start, "rank": places + 1, "neighbor": found[at]}
+            return rows | {name: values[at] for name, values in columns.items()}
+
+        parts = run_blocks(block, len(queries), block_size(len(queries), 1), "Listing neighbors")
+        whole = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+        user = asking.user_column(asked, whole["user"])
+        return pl.DataFrame(
+            whole | {"user": user, "neighbor": self.data.events.users.series("", whole["neighbor"])}
+        )
+
+    def similar(
+        self,
+        items: Any = None,
+        n: int = 10,
+        *,
+        min_shared: int = 3,
+        exclude: Any = None,
+        **filters: Unpack[Filters],
+    ) -> pl.DataFrame:
+        """`item, rank, similar, score` for an item, several, or all.
+
+        A pair needs `min_shared` users, even if that leaves a list short. `exclude` takes pairs of items.
+        """
+        known = self.data.events.items
+        rows = (
+            np.arange(len(known), dtype=np.int32)
+            if items is None
+            else asking.known_items(known, id_list(items))
+        )
+        rules = self.shelf.rules(filters)._replace(fill=NOTHING)
+        barred = asking.exclusions(self.data, Ids(known.values.take(rows)), exclude, "item")
+        if min_shared not in self._similar:
+            self._similar[min_shared] = SimilarItems(self.data, min_shared)
+        score = self._similar[min_shared].score
+        lists = rank(len(rows), n, rules, lambda a, b: (score(rows[a:b]), np.ones(b - a, bool), None), barred)
+        owners, ranks, found, scores = lists.flat()
+        columns = [
+            known.series("item", rows[owners]),
+            pl.Series("rank", ranks),
+            known.series("similar", found),
+        ]
+        return self._titled([*columns, pl.Series("score", scores)], found)
+
+    def explain(self, user: Any, item: Any, *, history: Any = None, again: bool = False) -> pl.DataFrame:
+        """Why the item scores as it does: `reason, detail, contribution`, which sums to the score.
+
+        For a visitor, pass None as the user, and their `history`.
+        """
+        _, query = asking.queries(self.data, None if user is None else [plain_id(user)], history)
+        if len(query) != 1:
+            raise InputError("An explanation is for one user. Name one, or give one history.")
+        [row] = asking.known_items(self.data.events.items, [item]).tolist()
+        scorer = self._again if again else self.scorer
+        if query.log.sizes[0] and row in scorer.score(query, np.arange(self.data.n_items) == row).items:
+            reasons = scorer.explain(query, row)
+        else:
+            why = "Nothing in this history points to it" if query.log.sizes[0] else "This user is new"
+            detail = f"{why}, so it has no score and can only fill a list: {fans(self.data, row)}."
+            reasons = [Reason("trending", detail, None)]
+        schema = {"reason": pl.String, "detail": pl.String, "contribution": pl.Float64}
+        return pl.DataFrame({name: [r[at] for r in reasons] for at, name in enumerate(schema)}, schema)
+
+    def update(
+        self,
+        source: Source | None = None,
+        *,
+        remove_users: Any = (),
+        remove_items: Any = (),
+        **options: Unpack[ReadOptions],
+    ) -> "Model":
+        """A new model, without the removed users and items, and then with the events of `source`.
+
+        Histories, trends and neighbors are as after a fresh fit. What a method has learned stays as it is.
+        """
+        users, items = id_list(remove_users), id_list(remove_items)
+        events = survivors = self.events.without(users, items) if len(users) or len(items) else self.events
+        givens = self.givens
+        if source is not None:
+            if events.event_weights and not options.get("event_weights"):
+                options["event_weights"] = events.event_weights
+            events = events.plus(read(source, **options))
+            if givens.now is not None and events.log.times.max(initial=givens.now) > givens.now:
+                givens = replace(givens, now=None)
+        elif options:
+            events = read(events, **options)
+        if len(items):
+            erased = {str(plain_id(item)) for item in items}
+            givens = replace(givens, deny=[item for item in givens.deny if item not in erased])
+        tables = {name: table for name, table in self.tables.items() if not name.startswith("stored_")}
+        if len(tables) < len(self.tables):
+            log.warning("Dropped the stored neighbors, which are out of date. Fit again to store new ones.")
+        data = prepare(self.method, events, givens)
+        return Model(
+            self.method, events, givens, carry_over(tables, self.data.events, data.events, survivors), data
+        )
+
+    def refit(self) -> "Model":
+        """A new model, learned afresh from this one's events."""
+        return Model.learned(self.method, self.events, self.givens)
+
+    def with_stored_neighbors(self) -> "Model":
+        tables = {**self.tables, **self._require_neighbors().everyone()}
+        return Model(self.method, self.events, self.givens, tables, self.data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which is replaced whole or not at all."""
+        kept = {"events": self.events, "givens": self.givens, "tables": self.tables}
+        with progress.task("Saving"):
+            write_model(
+                path, {"method": self.method.name, "settings": self.method.model_dump(), **kept}, self.data
+            )
+
+    @cached_property
+    def _again(self) -> Scorer:
+        return Again(self.data, self.tables)
+
+    def _require_neighbors(self) -> NeighborFinder:
+        if self._finder is None:
+            raise InputError(f"{self.method.name} has no neighbors. Use dynamic-neighbors or time-usercf.")
+        return self._finder
+
+    def _scorer_for(self, queries: Queries) -> Any:
+        """For a large batch, a scorer that has found everyone's neighbors in one go."""
+        finder = self._finder
+        if (
+            finder is None
+            or len(queries) < 2048
+            or queries.stored.sum() < finder.break_even() * self.data.n_users
+        ):
+            return self.scorer
+        return self.method.scorer(self.data, {**self.tables, **finder.everyone()})
+
+    def _titled(self, columns: list[pl.Series], items: np.ndarray) -> pl.DataFrame:
+        titles = self.shelf.titles(items)
+        return pl.DataFrame(columns if titles is None else [*columns, pl.Series("title", titles, pl.String)])
+
+
+def prepare(method: "Method", events: Events, givens: Givens) -> Data:
+    if method.needs_ratings and len(events) and not events.rated:
+        raise InputError(
+            f"{method} needs ratings, and these events have none. Use auto or time-usercf, "
+            "or name the column with --rating-column."
+        )
+    return Data.of(events, givens, rated_only=method.needs_ratings)
+
+
+def _labels(names: Sequence[str], choices: np.ndarray) -> pl.Series:
+    return pl.Series("source", np.array(names, object)[choices.astype(np.int8)].tolist(), pl.String)

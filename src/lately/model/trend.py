@@ -1,0 +1,40 @@
+"""What is liked lately. It fills every short list, and is a method of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lately.events.histories import Histories
+from lately.kernels.top import best_first
+from lately.model.data import Data, Stats
+from lately.model.words import ago, counted
+
+
+class Trend(NamedTuple):
+    scores: np.ndarray
+    order: np.ndarray  # all items, best first
+
+
+def trend(data: Data, half_life: float, *, liked_only: bool = True) -> Trend:
+    def build() -> Trend:
+        scores = data.item_sums(lambda pairs: trend_votes(data.stats, pairs, half_life, liked_only))
+        return Trend(scores, best_first(scores).astype(np.int32))
+
+    return Trend(*data.derive(f"trend {half_life} {liked_only}", build))
+
+
+def trend_votes(stats: Stats, pairs: Histories, half_life: float, liked_only: bool = True) -> np.ndarray:
+    """What each pair adds to its item. A half-life of 0 means no decay."""
+    votes = np.exp2(stats.ages(pairs.times) / -half_life) if half_life else np.ones(len(pairs.items))
+    if liked_only and pairs.ratings is not None:
+        votes *= stats.likes(pairs)
+    return votes if pairs.weights is None else votes * pairs.weights
+
+
+def fans(data: Data, item: int, *, liked_only: bool = True) -> str:
+    """As in "12 users liked it, the latest 3 days ago"."""
+    pairs = data.pairs.select(data.pairs.items == item)
+    times = pairs.times[data.stats.likes(pairs)] if liked_only else pairs.times
+    verb = "liked" if liked_only and pairs.ratings is not None else "chose"
+    latest = f", the latest{ago(data, times.max())}" if len(times) and data.events.timed else ""
+    return f"{counted(len(times), 'user')} {verb} it{latest}"

@@ -1,0 +1,41 @@
+"""Items and times as an explanation words them."""
+
+import numpy as np
+
+from lately.events.histories import SECOND
+from lately.model.data import Data
+
+_UNITS = {"year": 31_557_600, "month": 2_629_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+
+
+def item_names(data: Data, items: np.ndarray) -> list[str]:
+    """Each item's title, or else its id."""
+    ids, catalog = data.events.items.tolist(items), data.events.catalog
+    titles = catalog.titles.tolist(catalog.items.rows(ids)) if catalog else [""] * len(ids)
+    return [title or f"item {id_}" for id_, title in zip(ids, titles, strict=True)]
+
+
+def some_of(data: Data, items: np.ndarray, shown: int = 3) -> str:
+    """As in "Tea, Jam, Bread and 4 more"."""
+    names = item_names(data, items[:shown])
+    if len(items) > shown:
+        names.append(f"{len(items) - shown:,} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(microseconds: float) -> str:
+    seconds = microseconds / SECOND
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= 1.5 * size), "second")
+    return counted(round(seconds / _UNITS[unit]), unit)
+
+
+def ago(data: Data, time: int) -> str:
+    """As in " 3 days ago", counted from the model's now; nothing for data without times."""
+    if not data.events.timed:
+        return ""
+    age = data.stats.now - int(time)
+    return f" {duration(age)} ago" if age >= 60 * SECOND else " just now"
