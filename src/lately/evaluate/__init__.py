@@ -1,0 +1,1 @@
+"""How well methods do on events that they have not seen."""

@@ -1,0 +1,1 @@
+"""Offline HTML pages: a backtest, and a description of events."""
