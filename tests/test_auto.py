@@ -143,3 +143,19 @@ def test_any_tiny_table_gives_full_lists_and_finite_numbers(seed):
     assert model.predict(events.select("user", "item"))["prediction"].is_finite().all()
     assert model.explain(user, item)["contribution"].is_finite().all()
     assert model.scorer.learned()["share"].sum() == pytest.approx(1)
+
+
+def test_estimates_an_unrated_item_from_the_users_habits():
+    rng = np.random.default_rng(0)
+    events = table(np.arange(2000) // 2, np.arange(2000) % 50, rng.uniform(0, 100, 2000))
+    events = events.with_columns(rating=np.append([5, 5], rng.integers(1, 6, 1998)))
+    [prediction] = lately.fit(events).predict([(0, "unheard of")])["prediction"]
+    assert 2.8 < prediction < 4  # two top marks, where ratings are pure chance, say little about the next
+
+
+def test_tables_do_not_depend_on_the_number_of_threads(monkeypatch):
+    fitted = []
+    for threads in "1", "3":
+        monkeypatch.setenv("LATELY_THREADS", threads)
+        fitted.append(lately.fit(fashions(shuffled=False)).tables)
+    np.testing.assert_equal(*fitted)

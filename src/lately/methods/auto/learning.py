@@ -106,8 +106,7 @@ def _lesson(ranker: Ranker, queries: Histories, future: Histories, most: int, we
 def _rating_lesson(past: Past, tables: Tables, future: Histories) -> RatingLesson:
     rows = _some(future.sizes * past.pairs.sizes, _USERS)
     future, (mean, deviation) = future.take(rows), tables["rating_unit"]
-    items = np.where(past.counts[future.items] > 0, future.items, -1)
-    signals = rating_signals(past, tables, past.pairs.take(rows), future.rows(), items)
+    signals = rating_signals(past, tables, past.pairs.take(rows), future.rows(), future.items)
     weights = np.repeat(1 / (1 + future.sizes / 20), future.sizes)  # so that no one user decides
     return RatingLesson(signals, (future.column("ratings") - mean) / deviation, weights)
 

@@ -58,16 +58,22 @@ def learn_ratings(past: Past, tastes: Tables) -> dict[str, np.ndarray]:
         user_factors = fit_rows(sample.indptr, items, left, factors, _FACTOR_PENALTY)
         factors = fit_rows(*transposed, user_factors, _FACTOR_PENALTY)
 
+    # One more row, at the end, stands for any item that nobody has rated yet.
+    counts, bias, drift = (np.append(values, 0) for values in (counts, bias, drift))
     popularity = np.log1p(counts) - np.average(np.log1p(counts), weights=counts)
-    kinds = tastes["factors"][: WIDTH - 3, tastes["item_slots"]].T
-    traits = np.zeros((past.n_items, WIDTH), np.float32)
+    kinds = tastes["factors"][: WIDTH - 3, np.append(tastes["item_slots"], 0)].T
+    traits = np.zeros((len(counts), WIDTH), np.float32)
     traits[:, 0], traits[:, 1], traits[:, 2] = 0.5, bias, popularity / 3
     traits[:, 3 : 3 + kinds.shape[1]] = kinds / (np.linalg.norm(kinds, axis=1, keepdims=True) + 1e-6)
+    table = np.column_stack([bias, drift, popularity / 5, counts > 0])
     return {
         "rating_unit": unit,
-        "item_ratings": np.column_stack([bias, drift, popularity / 5, counts > 0]),
-        "item_traits": traits,
+        "item_ratings": table[:-1],
+        "item_traits": traits[:-1],
         "item_factors": factors,
+        "unrated_ratings": table[-1],
+        "unrated_traits": traits[-1],
+        "unrated_factors": np.zeros(WIDTH, np.float32),
     }
 
 
@@ -87,19 +93,20 @@ def rating_signals(
     queries, item_table = rated(queries), tables["item_ratings"]
     left, user_bias = _residuals(queries, tables["rating_unit"], item_table[:, 0])
 
-    def asked(table: np.ndarray) -> np.ndarray:
-        return np.where(items[:, None] < 0, 0, table[items])
+    def asked(name: str) -> np.ndarray:
+        known = (items >= 0) & (item_table[items, 3] > 0)
+        return np.where(known[:, None], tables[f"item_{name}"][items], tables[f"unrated_{name}"])
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.asarray(row_sums(queries.indptr, values)[rows])
 
-    def fitted(vectors: np.ndarray, penalty: float) -> np.ndarray:
-        own = fit_rows(queries.indptr, queries.items, left, vectors, penalty)
-        return np.asarray((own[rows] * asked(vectors)).sum(1))
+    def fitted(name: str, penalty: float) -> np.ndarray:
+        own = fit_rows(queries.indptr, queries.items, left, tables[f"item_{name}"], penalty)
+        return np.asarray((own[rows] * asked(name)).sum(1))
 
     recency = past.describe(queries)[0].astype(np.float64)
     variance = (total((left + item_table[queries.items, 0]) ** 2) + _DOUBT) / (queries.sizes[rows] + _DOUBT)
-    bias, drift, popularity, known = asked(item_table).T
+    bias, drift, popularity, known = asked("ratings").T
     return np.column_stack(
         [
             np.ones(len(rows)),
@@ -110,8 +117,8 @@ def rating_signals(
             drift,
             popularity,
             1 - known,
-            fitted(tables["item_traits"], _TRAIT_PENALTY),
-            fitted(tables["item_factors"], _FACTOR_PENALTY),
+            fitted("traits", _TRAIT_PENALTY),
+            fitted("factors", _FACTOR_PENALTY),
         ]
     )
 

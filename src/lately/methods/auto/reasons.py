@@ -28,7 +28,7 @@ def explain(data: Data, ranker: Ranker, query: Histories, item: int) -> list[Rea
     details = {
         "taken together": f"Because you liked {behind['taken together']}.",
         "taste": f"Appeals to the same people as {behind['taste']}.",
-        "comes next": f"Often chosen close after {behind['comes next']}.",
+        "comes next": f"Often chosen with or soon after {behind['comes next']}.",
         "passed over": "Others were choosing it while you were active.",
         "popularity": f"Chosen by {data.audiences[item]:,} of {counted(data.n_users, 'user')}.",
         "trend": f"Rising {lately}." if high["trend"] else f"Quieter than most {lately}.",
