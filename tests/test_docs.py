@@ -1,0 +1,40 @@
+"""The `python` and `sh` examples of each page run, in order, on the demo's files."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+from lately.cli.demo import bookshop
+
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page_path", [path for path in PAGES if EXAMPLE.search(path.read_text())], ids=lambda path: path.name
+)
+def test_examples_run(page_path, tmp_path, monkeypatch):
+    for name, frame in zip(["ratings.csv", "items.csv"], bookshop(), strict=True):
+        frame.write_csv(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names = {"__name__": "example"}
+    for language, code in EXAMPLE.findall(page_path.read_text()):
+        if language == "python":
+            exec(code, names)
+        else:
+            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+
+
+def test_links_lead_somewhere():
+    links = [
+        (path, link) for path in PAGES for link in re.findall(r"\]\((?!https?:)([^)#\s]+)", path.read_text())
+    ]
+    assert links
+    assert [(path.name, link) for path, link in links if not (path.parent / link).exists()] == []

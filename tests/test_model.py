@@ -1,0 +1,124 @@
+"""The model file, stored neighbors, updates, and the ways to ask."""
+
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import lately
+from lately.cli.demo import bookshop
+
+RATINGS, ITEMS = bookshop()
+METHOD = lately.DynamicNeighbors()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return METHOD.fit(RATINGS, items=ITEMS)
+
+
+def test_stored_neighbors_serve_lists_until_an_update(model, tmp_path, caplog):
+    METHOD.fit(RATINGS, items=ITEMS, store_neighbors=True).save(tmp_path / "model")
+    stored = lately.load(tmp_path / "model")
+    assert_frame_equal(stored.recommend([1, "new", 2]), model.recommend([1, "new", 2]), check_exact=True)
+    assert_frame_equal(stored.recommend(history=[1, 2]), model.recommend(history=[1, 2]), check_exact=True)
+    stored.tables["stored_neighbor"][0] = -1  # so that lists can be seen to come from the stored ones
+    assert set(stored.recommend(1)["source"]) == {"trending"}
+    assert set(stored.update(RATINGS.tail(1)).recommend(1)["source"]) == {"neighbors"}
+    assert "Dropped the stored neighbors" in caplog.text
+
+
+def test_late_and_repeated_events_update_like_a_fresh_fit(model):
+    more = pl.concat([RATINGS.head(300).with_columns(rating=pl.lit(1, pl.Int64)), RATINGS.tail(300)])
+    fresh = METHOD.fit(pl.concat([RATINGS, more]), items=ITEMS)
+    assert_frame_equal(model.update(more).recommend(), fresh.recommend(), check_exact=True)
+
+
+def test_a_return_undoes_a_purchase_only_from_its_own_time():
+    rows = [
+        ("ann", "jam", 2, "2024-01-01"),
+        ("ann", "tea", 1, "2024-01-02"),
+        ("ann", "jam", -2, "2024-01-09"),
+    ]
+    sales = pl.DataFrame(rows, ["user", "item", "quantity", "date"], orient="row")
+    assert lately.fit(sales, "popular", now="2024-01-05").items.to_list() == ["jam", "tea"]
+    assert lately.fit(sales.head(2), "popular").update(sales.tail(1)).items.to_list() == ["tea"]
+
+
+def test_a_text_id_can_join_integer_ids(model):
+    updated = model.update(RATINGS.tail(1).with_columns(user=pl.lit("ann")))
+    assert updated.recommend([1, "ann"], 1)["user"].to_list() == ["1", "ann"]
+
+
+def test_a_history_in_any_form(model):
+    mine = RATINGS.filter(user=1)
+    expected = model.recommend(history=mine.drop("user"))
+    assert set(expected["source"]) == {"neighbors"}
+    ratings = dict(mine.select("item", "rating").rows())
+    for history in (
+        ratings,
+        pd.DataFrame(mine.drop("user").to_dict(as_series=False)),
+        mine.with_columns(user=0),
+    ):
+        assert_frame_equal(model.recommend(history=history).drop("user"), expected.drop("user"))
+
+
+def test_unrated_rows_are_dropped_and_counted(model, caplog):
+    unrated = RATINGS.head(7).with_columns(rating=None, item=pl.col("item") + 1000)
+    mixed = METHOD.fit(pl.concat([RATINGS, unrated]), items=ITEMS)
+    assert_frame_equal(mixed.recommend(), model.recommend())
+    assert "7 events without a rating" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: METHOD.fit(RATINGS.drop("rating")), "needs ratings.*time-usercf"),
+        (lambda model: METHOD.fit(RATINGS, scale=(1, 4)), "rating 5 is outside"),
+        (lambda model: METHOD.fit(RATINGS, now="1999-01-01"), "No events"),
+        (lambda model: lately.DynamicNeighbors(kk=3), "no setting 'kk'.*k, zeta"),
+        (lambda model: lately.DynamicNeighbors(zeta=0.5), "zeta=0.5"),
+        (lambda model: lately.DynamicNeighbors(window=1), "10,000,000 windows"),
+        (lambda model: lately.fit(RATINGS, "trending").neighbors(1), "no neighbors.*time-usercf"),
+        (lambda model: lately.fit(RATINGS, "best"), "no method 'best'"),
+        (lambda model: model.recommend(1, 0), "whole number from 1"),
+        (lambda model: model.recommend(1, alow=[1]), "no filter 'alow'"),
+        (lambda model: model.recommend([None]), "not an id"),
+        (lambda model: model.explain(1, "nothing"), "no events on item 'nothing'"),
+        (lambda model: model.update(RATINGS.drop("timestamp")), "no times"),
+        (lambda model: model.save("/no/such/folder/model"), "Cannot write"),
+        (lambda model: lately.load("/no/such/model"), "Cannot open"),
+    ],
+)
+def test_a_bad_call_names_its_cause(model, call, message):
+    with pytest.raises(lately.InputError, match=message):
+        call(model)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: b"", "damaged"),
+        (lambda content: content[:100], "damaged"),
+        (lambda content: content[:-100], "damaged"),
+        (lambda content: content.replace(b'"version":"1"', b'"version":"9"'), "Upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused(model, tmp_path, damage, message):
+    model.save(path := tmp_path / "model")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(lately.InputError, match=message):
+        lately.load(path)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("stored/*.lately")), ids=lambda path: path.name
+)
+def test_files_of_every_released_format_still_open(path, monkeypatch):
+    monkeypatch.setattr("lately.model.storage.__version__", "later")
+    expected = pl.read_csv(
+        path.with_suffix(".csv"), schema_overrides={"user": pl.String, "score": pl.Float64}
+    )
+    assert_frame_equal(lately.load(path).recommend(n=3), expected, check_dtypes=False)
