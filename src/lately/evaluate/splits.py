@@ -42,27 +42,32 @@ class Folds:
     """
 
     def __init__(self, events: Events, *, repeats: bool = False) -> None:
-        self.events, self.repeats = events, repeats
-        self.timed = in_order(self._kept(events))
-        if not self.timed:
-            self.events = self._kept(events)
-        self.order = self._kept(events).log.times if self.timed else _shuffled(self.events.log, 0)
-        self.cuts = _cuts(self.order, FOLD_TENTHS) if len(self.order) > 1 else []
+        self.repeats = repeats
+        kept = self._kept(events)
+        self.timed = in_order(kept)
+        self.events = events if self.timed else kept
+        self.order = kept.log.times if self.timed else _shuffled(kept.log, 0)
+        if not len(kept) or self.order.min() == self.order.max():
+            raise InputError("There are too few events to learn from some and test on others. Give more.")
+        self.cuts = _cuts(self.order, FOLD_TENTHS)
         self.ends = [*self.cuts[1:], int(events.log.times.max() if self.timed else len(self.order))]
 
     def __len__(self) -> int:
         return len(self.cuts)
 
     def __iter__(self) -> Iterator[Split]:
-        return map(self.between, self.cuts, self.ends)
+        for cut, end in zip(self.cuts, self.ends, strict=True):
+            yield Split(self.until(cut), self.during(cut, end), cut if self.timed else None)
 
-    def between(self, cut: int, end: int) -> Split:
+    def until(self, cut: int) -> Events:
+        """The events as they stood then: a later return has not yet undone its purchase."""
+        return self._kept(self.events.until(cut)) if self.timed else self.events.select(self.order <= cut)
+
+    def during(self, cut: int, end: int) -> Events:
         if not self.timed:
-            test = self.events.select((self.order > cut) & (self.order <= end))
-            return Split(self.events.select(self.order <= cut), test)
-        # Each side is as it stood at its own end, since a later return would undo a purchase.
-        known = self._kept(self.events.until(end))
-        return Split(self._kept(self.events.until(cut)), known.select(known.log.times > cut), cut)
+            return self.events.select((self.order > cut) & (self.order <= end))
+        known = self.until(end)
+        return known.select(known.log.times > cut)
 
     def _kept(self, events: Events) -> Events:
         return events if self.repeats else first_events(events)

@@ -1,0 +1,39 @@
+"""A comparison in one sentence."""
+
+import polars as pl
+
+from lately.model.words import counted
+
+FEWEST_USERS = 20
+"""With fewer, a few lucky lists decide, and an interval cannot be trusted."""
+_SAME = 0.02  # a gap that is surely under this share of the best is of no account
+
+
+def verdict(table: pl.DataFrame, n: int) -> str:
+    users = table["users"][0]
+    if users < FEWEST_USERS:
+        return too_few(users)
+    best, second, *_ = table.sort("ndcg", descending=True, maintain_order=True).iter_rows(named=True)
+    if best["ndcg"] == 0:
+        return f"No method listed anything that these {users:,} users went on to like."
+    names, score = f"{best['method']} and {second['method']}", f"NDCG@{n} {best['ndcg']:.4f}"
+    low, high = -second["gap_high"], -second["gap_low"]
+    if low > 0:
+        lead = f"{best['ndcg'] / second['ndcg'] - 1:.1%} above" if second["ndcg"] else "ahead of"
+        return (
+            f"{best['method']} is best: {score}, {lead} {second['method']} "
+            f"(a lead of {low:.4f} to {high:.4f} at 95%, over {users:,} users)."
+        )
+    if high <= _SAME * best["ndcg"]:
+        return f"{names} are best, and as good as each other: {score}, over {users:,} users."
+    return (
+        f"There are too few users to tell {names} apart: {score} against {second['ndcg']:.4f} "
+        f"(a lead of {low:.4f} to {high:.4f} at 95%, over {users:,} users)."
+    )
+
+
+def too_few(users: int) -> str:
+    return (
+        f"There are too few users to tell: {counted(users, 'known user')} liked something after a cut, "
+        f"and it takes {FEWEST_USERS}."
+    )
