@@ -12,7 +12,6 @@ from lately.model.storage import read_model
 
 METHODS = {
     "auto": "auto.Auto",
-    "auto": "auto.Auto",
     "dynamic-neighbors": "dynamic_neighbors.DynamicNeighbors",
     "time-usercf": "time_usercf.TimeUserCF",
     "trending": "trending.Trending",
