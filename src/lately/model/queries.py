@@ -24,7 +24,7 @@ class Queries:
     def of(cls, data: Data, users: Iterable[Any], extra: Events | None = None) -> "Queries":
         """For users by id, each with their events in `extra` as well. Items unknown to the model drop out."""
         rows = data.events.users.rows(users)
-        if extra is None or not len(extra):
+        if extra is None or not len(extra.ledger or extra):
             return cls(data, rows)
         extra = extra.ledger or extra
         log = extra.log.take(extra.users.rows(users))

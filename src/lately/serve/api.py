@@ -1,0 +1,103 @@
+"""The application: its routes, its page, its health, and its errors."""
+
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from lately import __version__
+from lately.serve import metrics
+from lately.serve.guard import Guard, Json, problem
+from lately.serve.reads import add_reads
+from lately.serve.refresh import Refresher
+from lately.serve.schemas import Problem, Refusal
+from lately.serve.service import Service
+from lately.serve.store import StoreDown
+from lately.serve.writes import add_writes
+
+_PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
+_MEDIA = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
+_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+
+def application(refresher: Refresher, token: str | None) -> ASGIApp:
+    app = FastAPI(
+        title="lately",
+        version=__version__,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Problem}},
+    )
+    _add_status(app, refresher.service)
+    add_reads(app, refresher.service)
+    add_writes(app, refresher)
+    for path, name in _PAGE.items():
+        _add_file(app, path, name)
+    for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, StoreDown, Exception):
+        app.add_exception_handler(kind, _as_problem)
+    if token:  # for the Authorize button at /docs
+        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        app.openapi()["security"] = [{"token": []}]
+    return Guard(app, token)
+
+
+def _add_status(app: FastAPI, service: Service) -> None:
+    def sizes() -> dict[str, int]:
+        view = service.view
+        events = view.model.events
+        held = {"users": len(events.users), "items": len(events.items), "events": len(events)}
+        return held | {"pending": len(view.entries)}
+
+    @app.get("/health")
+    async def health(request: Request) -> Response:
+        """200 while lists are served. `status` is `degraded` while any job is `failing`."""
+        failing, model = sorted(service.failing), service.view.model
+        found: dict[str, Any] = {"status": "degraded" if failing else "ok", "failing": failing}
+        if request.scope["trusted"]:
+            stats = model.data.stats
+            scale = (stats.low, stats.high) if stats.low or stats.high else None
+            found |= {"method": model.method.name, "scale": scale, "refreshes": service.swaps, **sizes()}
+        return Json(found)
+
+    @app.get("/metrics")
+    def prometheus() -> Response:
+        """For Prometheus."""
+        for name, size in sizes().items():
+            metrics.SIZES.labels(name).set(size)
+        for job in metrics.JOB_NAMES:
+            metrics.FAILURES.labels(job)  # so that the first failure is a rise from 0
+            metrics.FAILING.labels(job).set(job in service.failing)
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_file(app: FastAPI, path: str, name: str) -> None:
+    content = (files("lately.serve") / "page" / name).read_bytes()
+
+    @app.get(path, include_in_schema=False)
+    async def page() -> Response:
+        return Response(content, 200, {"Content-Security-Policy": _POLICY}, _MEDIA[name.partition(".")[2]])
+
+
+async def _as_problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, Refusal):
+        return problem(error.status, error.field, error.message)
+    if isinstance(error, RequestValidationError | ValidationError):
+        fault = error.errors()[0]
+        if fault["type"] == "json_invalid":
+            return problem(400, "body", f"This is not JSON: {fault['ctx']['error']}.")
+        place = fault["loc"][isinstance(error, RequestValidationError) :]
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part!r}"[:80] for part in place)
+        message = fault["msg"].removeprefix("Value error, ")
+        return problem(422, field.replace("'", "").removeprefix(".") or "body", f"{message}.")
+    if isinstance(error, HTTPException):
+        if error.status_code in (400, 413):
+            return problem(error.status_code, "body", error.detail)
+        return problem(error.status_code, "path", f"{error.detail}. /docs lists the routes.")
+    if isinstance(error, StoreDown):
+        return problem(503, None, "The store cannot take writes now. Send this again later.")
+    return problem(500, None, "The service has failed. Its log says why.")

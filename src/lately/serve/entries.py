@@ -1,0 +1,119 @@
+"""From what a client posts to entries of the log, and from those to `Events`."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, timedelta
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from lately.events.histories import DAY, SECOND, Histories
+from lately.events.ids import Ids, Texts
+from lately.events.reading.kinds import weigh
+from lately.events.table import Events, moment
+from lately.model.model import Model
+from lately.serve.schemas import Act, Event, Refusal
+from lately.serve.store import Entry, Store, new_key
+
+CLOCK_SKEW = 600 * SECOND
+BACKDATING = 3653 * DAY
+SAME_MOMENT = 5 * SECOND
+"""How far an export's time for an event may lie from the store's."""
+
+
+def entries_for(model: Model, store: Store, events: Sequence[Event]) -> list[Entry]:
+    now, entries = time.time_ns() // 1000, []
+    for at, event in enumerate(events):
+        entry = checked(model, event, f"[{at}]", now)._replace(user=event.user)
+        what = entry.user, entry.item, entry.type
+        if event.id is not None:
+            key = store.digest(ascii((*what, event.id)))
+        else:
+            key = store.digest(ascii((*what, entry.time, entry.rating))) if event.timestamp else new_key()
+        entries.append(entry._replace(key=key))
+    return entries
+
+
+def checked(model: Model, act: Act, place: str, default_time: int) -> Entry:
+    """Refuse what would shift the scale or the clock, which all users' lists depend on."""
+    stats, when = model.data.stats, default_time
+    if act.rating is not None and not _on_scale(model, act.rating):
+        scale = f"is outside the scale {stats.low:g} to {stats.high:g}. Correct it, or fit with --scale."
+        unrated = "cannot be used: the model has no ratings. Leave it out, or fit with --scale."
+        raise Refusal(f"{place}.rating", f"{act.rating:g} {scale if stats.low or stats.high else unrated}")
+    if act.timestamp is not None:
+        zoned = act.timestamp.replace(tzinfo=act.timestamp.tzinfo or UTC)
+        when = (zoned - moment(0)) // timedelta(microseconds=1)
+        if when > max(time.time_ns() // 1000 + CLOCK_SKEW, stats.now):
+            raise Refusal(f"{place}.timestamp", f"{zoned} is in the future. Check the clock and time zone.")
+        if when < stats.now - stats.span - BACKDATING:
+            raise Refusal(f"{place}.timestamp", f"{zoned} is long before the model's events. Check the unit.")
+    if _meaning(model, act.type) is None:
+        known = ", ".join(model.events.event_weights) or "view, cart, purchase, return and the like"
+        fix = f"Use {known}, or fit with --event-weight."
+        raise Refusal(f"{place}.type", f"{act.type!r} has no weight. {fix}")
+    return Entry(0, "", "event", "", act.item, act.rating, act.type, when)
+
+
+def as_events(model: Model, entries: Sequence[Entry]) -> Events | None:
+    """Without polars, whose fixed costs would be most of a request's time."""
+    meanings = {kind: _meaning(model, kind) or (0.0, np.nan) for kind in {entry.type for entry in entries}}
+    if not (entries := [entry for entry in entries if meanings[entry.type][0]]):
+        return None
+    users, user_rows = _encode([entry.user for entry in entries])
+    items, item_rows = _encode([entry.item for entry in entries])
+    timed = model.events.timed
+    columns = {"times": np.array([entry.time * timed for entry in entries], np.int64)}
+    # The log may be older than the model, and its ratings on another scale.
+    ratings = np.array([e.rating if _on_scale(model, e.rating) else None for e in entries], np.float64)
+    if not np.isnan(ratings).all():
+        columns["ratings"] = ratings
+    if any(meanings):
+        columns["weights"], columns["quantities"] = np.array([meanings[e.type] for e in entries]).T.copy()
+    return Events(users, items, Histories.build(len(users), user_rows, item_rows, **columns), timed)
+
+
+def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry, ...]:
+    """Those of a user's events that a model fitted elsewhere lacks. Each of its events stands for one."""
+    events = model.events.ledger or model.events
+    log = events.log.take(events.users.rows([user]))
+    free, ratings, lacking = np.ones(len(log.items), bool), log.column("ratings"), []
+    for entry, item in zip(entries, events.items.rows([entry.item for entry in entries]), strict=True):
+        first, last = log.items.searchsorted([item, item + 1])
+        for at in range(first, last):
+            near = not events.timed or abs(log.times[at] - entry.time) <= SAME_MOMENT
+            if free[at] and near and entry.rating in (None, ratings[at]):
+                free[at] = False
+                break
+        else:
+            lacking.append(entry)
+    return tuple(lacking)
+
+
+def _on_scale(model: Model, rating: float | None) -> bool:
+    stats = model.data.stats
+    return rating is not None and bool(stats.low or stats.high) and stats.low <= rating <= stats.high
+
+
+def _encode(ids: list[str]) -> tuple[Ids, np.ndarray]:
+    rows = {id_: row for row, id_ in enumerate(sorted(set(ids)))}
+    return Ids(Texts.of(rows), numeric=False), np.array([rows[id_] for id_ in ids], np.int32)
+
+
+def _meaning(model: Model, kind: str | None) -> tuple[float, float] | None:
+    """The weight and quantity of a type of event, or None where it has no weight."""
+    return (1.0, np.nan) if kind is None else _weighed(kind, tuple(model.events.event_weights.items()))
+
+
+@lru_cache(256)
+def _weighed(kind: str, given: tuple[tuple[str, float], ...]) -> tuple[float, float] | None:
+    # Beside the model's other types, because a type that stands alone is always given a weight.
+    kinds = [kind, *(dict(given) or ["view", "purchase"])]
+    losses: list[str] = []
+    rows, _ = weigh(pl.DataFrame({"event": kinds}), dict(given), [], losses)
+    if losses:
+        return None
+    if not len(rows := rows.filter(event=kind)):
+        return 0.0, np.nan
+    return rows["weight"][0], rows["quantity"][0] or np.nan

@@ -1,0 +1,114 @@
+"""The routes that ask the model."""
+
+from functools import lru_cache
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
+
+from lately.serve import answers
+from lately.serve.guard import Json
+from lately.serve.schemas import (
+    MAX_N,
+    MAX_ROWS,
+    Id,
+    ListOptions,
+    ListRequest,
+    ManyLists,
+    OneList,
+    Refusal,
+    SimilarOptions,
+)
+from lately.serve.service import Service
+
+QUICK_SECONDS = 0.003
+"""A list this quick is made in the event loop: handing it to a thread would cost as much as making it."""
+
+Count = Annotated[int, Query(ge=1, le=MAX_N)]
+
+
+def add_reads(app: FastAPI, service: Service) -> None:
+    # The busiest route reads its own parameters, in a fraction of the time that FastAPI takes.
+    @app.get("/users/{user:path}/recommendations", response_model=OneList, openapi_extra=_list_parameters())
+    async def recommendations(request: Request) -> Response:
+        """A user's list. An unknown user gets what is trending."""
+        view, user = service.view, request.path_params["user"]
+        options = _list_options(request.scope["query_string"])
+        plain = options.n <= 100 and options.model_fields_set <= {"n", "repeats"}
+        if plain and service.list_seconds < QUICK_SECONDS and len(view.pending.get(user, ())) < 100:
+            [items] = answers.lists(view, [user], options)
+        else:
+            [items] = await run_in_threadpool(answers.lists, view, [user], options)
+        return Json({"items": items})
+
+    @app.post("/recommendations", response_model=OneList | ManyLists)
+    def posted_recommendations(asked: ListRequest) -> Response:
+        """One list for a `history`, a `user` or both, or a list each for many `users`."""
+        view = service.view
+        if asked.users is None:
+            if asked.user is None and asked.history is None:
+                raise Refusal("users", "Say for whom, with `user`, `users` or `history`.")
+            if asked.user is None and asked.exclude:
+                raise Refusal("exclude", "A history has no user to pair items with. Use `deny`.")
+            users = [asked.user or answers.VISITOR]
+            return Json({"items": answers.lists(view, users, asked, asked.history or (), asked.exclude)[0]})
+        if asked.user is not None or asked.history is not None:
+            raise Refusal("users", "It goes with neither `user` nor `history`. Leave those out.")
+        if len(asked.users) * asked.n > MAX_ROWS:
+            raise Refusal("users", f"That is over {MAX_ROWS:,} rows. Ask for fewer users, or a smaller n.")
+        lists = answers.lists(view, asked.users, asked, (), asked.exclude) if asked.users else []
+        named = zip(asked.users, lists, strict=True)
+        return Json(
+            {"users": [{"user": answers.user_id(view, user), "items": items} for user, items in named]}
+        )
+
+    @app.get("/items/{item:path}/similar")
+    def similar(item: Id, options: Annotated[SimilarOptions, Query()]) -> Response:
+        """The items that go with an item: `items`, each with `item, rank, score, title`."""
+        return Json({"items": answers.similar(service.view, item, options)})
+
+    @app.get("/users/{user:path}/predictions")
+    def predictions(user: Id, item: Annotated[list[Id], Query(max_length=MAX_N)]) -> Response:
+        """The user's likely rating of each `item`: `predictions`, each with `item, prediction, source`."""
+        return Json({"predictions": answers.predictions(service.view, user, item)})
+
+    @app.get("/users/{user:path}/neighbors")
+    def neighbors(user: Id) -> Response:
+        """`neighbors`, each with `rank, neighbor, weight` and the method's own figures."""
+        return Json({"neighbors": answers.neighbors(service.view, user)})
+
+    @app.get("/users/{user:path}/explanation")
+    def explanation(user: Id, item: Id, again: bool = False) -> Response:
+        """`reasons`, each with `reason, detail, contribution`. The contributions sum to the item's score."""
+        return Json({"reasons": answers.explanation(service.view, user, item, again)})
+
+    @app.get("/users/{user:path}/history")
+    def history(user: Id, n: Count = 100) -> Response:
+        """The user's latest `events`, and their `total` number."""
+        return Json(answers.history(service.view, user, n))
+
+    @app.get("/users")
+    def find_users(q: str = "", n: Count = 20) -> Response:
+        """The `users` whose id starts with `q`."""
+        return Json({"users": answers.find_users(service.view, q, n)})
+
+    @app.get("/items")
+    def find_items(q: str = "", n: Count = 20) -> Response:
+        """The `items` with `q` in their id or title, the most chosen first."""
+        return Json({"items": answers.find_items(service.view, q, n)})
+
+
+@lru_cache(64)
+def _list_options(query: bytes) -> ListOptions:
+    given = QueryParams(query)
+    many = "allow", "deny", "category"
+    return ListOptions.model_validate(
+        {key: given.getlist(key) if key in many else given[key] for key in given}
+    )
+
+
+def _list_parameters() -> dict[str, Any]:
+    user = {"name": "user", "in": "path", "required": True, "schema": {"type": "string"}}
+    options = ListOptions.model_json_schema()["properties"].items()
+    return {"parameters": [user, *({"name": name, "in": "query", "schema": kind} for name, kind in options)]}

@@ -1,0 +1,48 @@
+"""The web page, in Chromium."""
+
+import os
+
+from playwright.sync_api import expect
+from serving import SCRIPT, serve, shop  # noqa: F401
+
+expect.set_options(timeout=60_000)
+
+
+def test_the_page(serve, page, tmp_path):  # noqa: F811
+    model = shop("dynamic-neighbors")
+    model.save(tmp_path / "shop.lately")
+    server = serve("--refresh-every", 1e6, env=os.environ | {"LATELY_TOKEN": "sesame"})
+    server.headers["Authorization"] = "Bearer sesame"
+    faults, fetched = [], []
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(str(server.base_url))
+    page.get_by_label("Token").fill("sesame")
+    page.get_by_role("button", name="Unlock").click()
+
+    titles = page.locator("#list .title")
+    expect(titles).to_have_text(model.recommend(1)["title"].to_list())
+    expect(page.locator("#timeline circle")).to_have_count(server.count(1))
+    expect(page.locator("#neighbors")).to_contain_text("trustcapability")
+    expect(page.locator(".why").first).to_contain_text("you share")
+
+    first = titles.first.inner_text()
+    page.get_by_role("button", name="Rate it 5").click()
+    expect(page.locator("#latest .pending")).to_contain_text(first)
+    expect(titles).to_have_text([row["title"] for row in server.items(1)])
+    assert first not in titles.all_inner_texts()
+
+    page.get_by_label("User", exact=True).fill("<b>Zoë</b>/#1")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("#total")).to_have_text("None yet")
+    page.get_by_label("Item", exact=True).fill("<script>")
+    page.get_by_label("Rating").fill("4")
+    page.get_by_role("button", name="Add", exact=True).click()
+    expect(page.locator("#latest")).to_contain_text(SCRIPT)
+    assert server.count("<b>Zoë</b>/#1") == 1
+
+    user = next(user for user, item in model.recommend().select("user", "item").rows() if item == 7)
+    page.goto(f"{server.base_url}/#{user}")
+    expect(page.locator("#list")).to_contain_text(SCRIPT)
+    assert (page.title(), page.locator("main script, main img").count(), faults) == ("lately", 0, [])
+    assert all(url.startswith(str(server.base_url)) for url in fetched)
