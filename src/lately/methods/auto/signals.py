@@ -9,11 +9,11 @@ import numpy as np
 
 # Each signal's reason, its usual weight for a user with 20 events, and what a longer history adds.
 _SIGNALS = [
-    ("taken together", 0.4, 0.15),  # EASE
-    ("taste", 0.25, 0.1),  # a few broad factors
-    ("taste", 0.25, 0.05),  # all the factors
+    ("taken together", 0.4, 0.3),  # EASE
+    ("taste", 0.25, 0.2),  # a few broad factors
+    ("taste", 0.25, 0.2),  # all the factors
     ("passed over", -0.2, -0.1),  # the item's share of all events while the user was active
-    ("comes next", 0.25, 0.05),  # after the user's latest items
+    ("comes next", 0.25, 0.1),  # after the user's latest items
     ("comes next", 0.05, 0.05),  # after any of the user's items
     ("comes next", 0.05, 0),  # the same, but not bent, so that the very closest stand out
     ("popularity", 0.55, -0.2),
