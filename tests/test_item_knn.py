@@ -30,9 +30,9 @@ def random_events(kind, n_users, n_items, density):
     return read, days[had].max() - days, counts
 
 
-def similarities(counts, votes, min_shared):
+def similarities(counts, votes, min_shared, doubt=0):
     likes = (counts > 0) * 1.0
-    sizes = np.maximum(likes.sum(axis=0), 1)
+    sizes = np.maximum(likes.sum(axis=0) + doubt, 1)
     values = likes.T @ votes / counts.max() / np.sqrt(np.outer(sizes, sizes))
     np.fill_diagonal(values, 0)
     return values * (likes.T @ likes >= min_shared)
@@ -61,7 +61,9 @@ def test_scores_follow_the_formula(kind, shape, half_life, min_shared):
 def test_similar_follows_the_formula_with_any_method(kind):
     events, ages, counts = random_events(kind, 60, 40, 0.3)
     model = lately.Popular().fit(events)
-    expected = similarities(counts, counts * 0.5 ** (ages / (model.data.stats.span / 4 / DAY / 1e6)), 3)
+    sizes = (counts > 0).sum(axis=1, keepdims=True)
+    votes = counts * 0.5 ** (ages / (model.data.stats.span / 4 / DAY / 1e6)) / (1 + sizes / sizes.mean())
+    expected = similarities(counts, votes, 3, doubt=20)
     one = model.similar(5, n=40)
     pages = model.similar(n=40)
     assert len(pages) == np.count_nonzero(expected) > 0

@@ -11,7 +11,7 @@ from lately.model.data import Data
 from lately.model.method import Method, Tune
 from lately.model.queries import Queries
 from lately.model.scorer import Reason, Scorer, Scores, Tables
-from lately.model.similar import SimilarItems
+from lately.model.similar import most_similar
 from lately.model.trend import trend_votes
 from lately.model.words import ago, item_names
 
@@ -37,7 +37,7 @@ class ItemKNN(Method, frozen=True):
     min_shared: int = Field(default=1, ge=1, description="The users that two items must share.")
 
     def learn(self, data: Data) -> dict[str, np.ndarray]:
-        items, values = SimilarItems(data, self.min_shared, (self.half_life or 0) * DAY).best_for_all(self.k)
+        items, values = most_similar(data, self.k, self.min_shared, (self.half_life or 0) * DAY)
         return {"item_similar_items": items, "item_similarities": values}
 
     def scorer(self, data: Data, tables: Tables) -> Scorer:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 from functools import cached_property
+from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
@@ -59,7 +60,7 @@ class Shelf:
         if (deny := filters.get("deny")) is not None:
             eligible &= ~self._flags(deny)
         if (category := filters.get("category")) is not None:
-            eligible &= self._in_categories([category] if isinstance(category, str) else category)
+            eligible &= self._in_categories([str(name) for name in id_list(category)])
         if (within := filters.get("active_within")) is not None:
             if not self.data.events.timed:
                 raise InputError(
@@ -69,10 +70,10 @@ class Shelf:
         rules = rules._replace(eligible=eligible, fill=rules.fill[eligible[rules.fill]])
         if (cap := filters.get("max_per_category")) is None:
             return rules
-        if not isinstance(cap, int) or cap < 1:
+        if not isinstance(cap, Integral) or cap < 1:
             raise InputError(f"The most items a category, {cap!r}, must be a whole number from 1.")
         names, indptr, members = self._categories
-        cap = min(cap, self.data.n_items)
+        cap = min(int(cap), self.data.n_items)
         return rules._replace(category_indptr=indptr, categories=members, n_categories=len(names), cap=cap)
 
     def titles(self, items: np.ndarray) -> list[str | None] | None:
@@ -111,10 +112,10 @@ def _last_events(data: Data) -> np.ndarray:
 
 
 def _microseconds(period: str | timedelta) -> float:
-    if isinstance(period, timedelta):
+    if isinstance(period, timedelta) and period >= timedelta(0):
         return period.total_seconds() * SECOND
     if parts := re.fullmatch(
-        r"(\d+\.?\d*) ?(s|min|h|d|w|y)(?:ec|econd|ute|our|ay|eek|ear)?s?", str(period).lower()
+        r"(\d+\.?\d*) ?(s|min|h|d|w|y)(?:ec|econd|ute|our|ay|eek|ear)?s?", str(period).strip().lower()
     ):
         return float(parts[1]) * _SECONDS[parts[2]] * SECOND
     raise InputError(f"Cannot read {period!r} as a period. Write one like 30d, 12h, 2w or 1y.")

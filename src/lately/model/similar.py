@@ -21,35 +21,57 @@ from lately.model.data import Data
 from lately.model.scorer import Scores
 from lately.model.trend import trend_votes
 
+_DOUBT = 20
+
+
+class _Likes:
+    """The liked pairs by user, each with its term of the sum, and by item."""
+
+    def __init__(self, data: Data, half_life: float) -> None:
+        pairs = data.pairs
+        likes = Histories(pairs.indptr, pairs.items, pairs.times, weights=pairs.weights)
+        likes = likes.select(data.stats.likes(pairs))
+        self.votes = trend_votes(data.stats, likes, half_life)
+        self.votes /= 1 if pairs.weights is None else pairs.weights.max()
+        self.indptr, self.items = likes.indptr, likes.items
+        self.fan_indptr, self.order = group(likes.items, data.n_items)
+        self.fans = gather(likes.rows(), self.order)
+
+
+def most_similar(data: Data, k: int, min_shared: int, half_life: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's `k` highest sim, by the neighbor search with users and items swapped. 0 means no decay."""
+    likes = _Likes(data, half_life)
+    values = np.sqrt(gather(likes.votes, likes.order))  # the search adds up squares
+
+    def rows(items: np.ndarray) -> Rows:
+        indptr, entries = entries_of(likes.fan_indptr, items)
+        return indptr, likes.fans[entries], values[entries]
+
+    tiles = build_tiles(likes.fan_indptr, likes.fans, values, data.n_users)
+    return Search(tiles, OVERLAP, min_shared).best_for_all(rows, k, "Finding similar items")
+
 
 class SimilarItems:
-    def __init__(self, data: Data, min_shared: int, half_life: float | None = None) -> None:
-        """`half_life` is in microseconds, 0 for no decay, and by default a quarter of the data's span."""
+    """For product pages, where a reader sees every chance pair, sim has two more guards against them.
+
+    Someone who takes everything says little, so a user's term is divided by 1 + their likes / the mean.
+    A rare item's few users may be a fluke, so each |N| counts `_DOUBT` more.
+    """
+
+    def __init__(self, data: Data, min_shared: int) -> None:
         if not isinstance(min_shared, Integral) or min_shared < 1:
             raise InputError(
                 f"The users that a pair must share, {min_shared!r}, must be a whole number from 1."
             )
-        self.data, self.min_shared = data, min(int(min_shared), data.n_users + 1)
-        pairs = data.pairs
-        likes = Histories(pairs.indptr, pairs.items, pairs.times, weights=pairs.weights)
-        likes = likes.select(data.stats.likes(pairs))
-        votes = trend_votes(data.stats, likes, data.stats.span / 4 if half_life is None else half_life)
-        self.likes = likes.indptr, likes.items, votes / (1 if pairs.weights is None else pairs.weights.max())
-        self.indptr, self.order = group(likes.items, data.n_items)
-        self.fans, self.sizes = gather(likes.rows(), self.order), np.diff(self.indptr).astype(np.float64)
+        self.min_shared = min(int(min_shared), data.n_users + 1)
+        self.likes = likes = _Likes(data, data.stats.span / 4)
+        sizes = np.diff(likes.indptr)
+        likes.votes /= np.repeat(1 + sizes * data.n_users / max(len(likes.items), 1), sizes)
+        self.sizes = np.diff(likes.fan_indptr) + float(_DOUBT)
 
     def score(self, items: np.ndarray) -> Scores:
         """Every item that goes with each of these."""
-        indptr, entries = entries_of(self.indptr, items)
-        return Scores(*cosines(self.likes, self.sizes, items, indptr, self.fans[entries], self.min_shared))
-
-    def best_for_all(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's `k` most similar and their values, by the neighbor search with users and items swapped."""
-        values = np.sqrt(gather(self.likes[2], self.order))  # the search adds up squares
-
-        def rows(items: np.ndarray) -> Rows:
-            indptr, entries = entries_of(self.indptr, items)
-            return indptr, self.fans[entries], values[entries]
-
-        tiles = build_tiles(self.indptr, self.fans, values, self.data.n_users)
-        return Search(tiles, OVERLAP, self.min_shared).best_for_all(rows, k, "Finding similar items")
+        likes = self.likes
+        indptr, entries = entries_of(likes.fan_indptr, items)
+        table = likes.indptr, likes.items, likes.votes
+        return Scores(*cosines(table, self.sizes, items, indptr, likes.fans[entries], self.min_shared))
