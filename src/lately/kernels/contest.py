@@ -6,14 +6,13 @@ import numpy as np
 
 from lately.kernels.formulas import Sums, ratio, relation, totals
 from lately.kernels.jit import inlined
-from lately.kernels.machine import lowest_bit, swap
-from lately.kernels.tiles import TILE, Tiles
+from lately.kernels.machine import LANES, lowest_bit, swap
+from lately.kernels.tiles import Tiles
 from lately.kernels.top import EMPTY, key_of, replace_worst
 
 BEST, BOTH_WAYS, EVERY = range(3)
 """Keep each query's best; offer each pair to both its users; or write down every candidate's value."""
 
-PLANE = TILE + 8  # the distance between a candidate's sums; the 8 keeps them out of one cache set
 unsigned: Any = np.uint64  # an index that numba need not test for counting from the end
 
 
@@ -42,19 +41,34 @@ class Heaps(NamedTuple):
 class Slots(NamedTuple):
     """A thread's room for one tile's candidates."""
 
-    sums: np.ndarray  # four planes
+    sums: np.ndarray  # four a candidate
     marks: np.ndarray  # one byte a candidate
     words: np.ndarray  # the same memory, eight candidates at a time
 
 
 @inlined
-def sums_at(sums: np.ndarray, slot: int) -> Sums:
-    return sums[slot], sums[slot + PLANE], sums[slot + 2 * PLANE], sums[slot + 3 * PLANE]
+def sums_at(sums: np.ndarray, slot: int, swept: bool) -> Sums:
+    """The sweep leaves one vector for each sum; the walk keeps a candidate's sums side by side."""
+    at, gap = (slot, LANES) if swept else (4 * slot, 1)
+    return (
+        sums[unsigned(at)],
+        sums[unsigned(at + gap)],
+        sums[unsigned(at + 2 * gap)],
+        sums[unsigned(at + 3 * gap)],
+    )
 
 
 @inlined
 def mark_promising(
-    formula: int, tiles: Tiles, block: Block, heaps: Heaps, slots: Slots, query: int, base: int, width: int
+    formula: int,
+    tiles: Tiles,
+    block: Block,
+    heaps: Heaps,
+    slots: Slots,
+    query: int,
+    base: int,
+    width: int,
+    swept: bool,
 ) -> None:
     """Mark the candidates from position `base` that may beat a heap's worst. This is vector code."""
     both_ways = block.mode == BOTH_WAYS
@@ -62,7 +76,7 @@ def mark_promising(
     floor = heaps.floors[block.own[query] if both_ways else query]
     their_floors = heaps.floors if both_ways else tiles.sizes  # else unused, but it must be as long
     for slot in range(width):
-        n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot))
+        n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot, swept))
         other = unsigned(base + slot)
         top, bottom = ratio(formula, n, ab, aa, bb, mine, tiles.sizes[other], True)
         promising = (top > 0) & (top * top >= floor * bottom)
@@ -73,7 +87,15 @@ def mark_promising(
 
 @inlined
 def offer_marked(
-    formula: int, tiles: Tiles, block: Block, heaps: Heaps, slots: Slots, query: int, base: int, width: int
+    formula: int,
+    tiles: Tiles,
+    block: Block,
+    heaps: Heaps,
+    slots: Slots,
+    query: int,
+    base: int,
+    width: int,
+    swept: bool,
 ) -> None:
     """Work out the exact value of each marked candidate, offer it, and clear the marks."""
     own, both_ways = block.own[query], block.mode == BOTH_WAYS
@@ -82,7 +104,7 @@ def offer_marked(
         while slots.words[word]:
             slot = 8 * word + lowest_bit(slots.words[word]) // 8
             slots.marks[slot] = 0
-            n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot))
+            n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot, swept))
             other = base + slot
             if other == own or (both_ways and other > own) or n < block.min_shared:
                 continue

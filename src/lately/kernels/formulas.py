@@ -9,12 +9,13 @@ import math
 from typing import Any
 
 from lately.kernels.jit import inlined
-from lately.kernels.machine import distance, fma, where_above
+from lately.kernels.machine import distance, fma, like, times, where_above
 
 COSINE, JACCARD, MSD, JMSD, PRE, TRUST_PRE, MULTI_LEVEL, OVERLAP, TIMED_OVERLAP, TIMED_UNION = range(10)
 """For the two TIMED formulas, values are times and aa = bb = Σ item weight / (1 + alpha · |a - b|)."""
 
 NO_RELATION = 1e-6
+_HUGE, _TINY = 2.0**300, 2.0**-600
 
 Sums = tuple[Any, Any, Any, Any]
 """Four numbers, or four vectors with a lane for each candidate."""
@@ -26,14 +27,21 @@ def no_sums(formula: int) -> Sums:
 
 
 @inlined
-def add_item(formula: int, sums: Sums, a: float, b: Any, item_weight: float, alpha: float) -> Sums:
-    """The sums with one more shared item."""
-    n, ab, aa, bb = sums
+def step(
+    formula: int, sums: Sums, a: float, b: Any, item_weight: float, alpha: float
+) -> tuple[Sums, Sums, Sums]:
+    """`x`, `y` and `z` such that x · y + z are the sums with one more shared item."""
+    one, zero, mine = like(b, 1.0), like(b, -0.0), like(b, a)
     if formula < TIMED_OVERLAP:
-        return n + 1.0, fma(a, b, ab), fma(a, a, aa), fma(b, b, bb)
+        return (one, mine, mine, b), (one, b, mine, b), sums
     # Division is slow, so the sum is kept as the fraction aa / bb, and `totals` divides once.
     apart = fma(alpha, distance(a, b), 1.0)
-    return n + 1.0, ab, fma(aa, apart, item_weight * bb), bb * apart
+    return sums, (one, one, apart, apart), (one, zero, times(item_weight, sums[3]), zero)
+
+
+@inlined
+def out_of_range(formula: int, sums: Sums) -> bool:
+    return formula >= TIMED_OVERLAP and sums[3] > _HUGE
 
 
 @inlined
@@ -42,7 +50,7 @@ def keep_in_range(formula: int, sums: Sums) -> Sums:
     n, ab, aa, bb = sums
     if formula < TIMED_OVERLAP:
         return sums
-    return n, ab, where_above(bb, 2.0**300, aa * 2.0**-600, aa), where_above(bb, 2.0**300, bb * 2.0**-600, bb)
+    return n, ab, where_above(bb, _HUGE, times(aa, _TINY), aa), where_above(bb, _HUGE, times(bb, _TINY), bb)
 
 
 @inlined

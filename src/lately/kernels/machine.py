@@ -1,6 +1,5 @@
 """What numba has no words for: vectors in registers, prefetching and a lock. All is portable LLVM IR."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
@@ -37,7 +36,7 @@ def _spread(builder: Any, value: Any) -> Any:
 
 def _call(builder: Any, name: str, *args: Any) -> Any:
     kind = args[0].type
-    name += f".v{LANES}f64" if kind == _VECTOR else ".f64"
+    name += f".v{kind.count}f64" if isinstance(kind, ir.VectorType) else ".f64"
     shape = ir.FunctionType(kind, [kind] * len(args))
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
 
@@ -53,13 +52,15 @@ def _lanewise(kinds: tuple[Any, ...], build: Callable[..., Any]) -> Any:
     return result(*(kind if kind == _vector else types.float64 for kind in kinds)), generate
 
 
-def _define(symbol: Any, instruction: str) -> None:
-    apply = intrinsic(lambda typing, a, b: _lanewise((a, b), getattr(ir.IRBuilder, instruction)))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if _vector in (a, b) else None)
+@intrinsic
+def like(typing: Any, model: Any, value: Any) -> Any:
+    """`value`, in every lane where `model` is a vector."""
+    return _lanewise((model, value), lambda builder, model, value: value)
 
 
-_define(operator.add, "fadd")
-_define(operator.mul, "fmul")
+@intrinsic
+def times(typing: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), ir.IRBuilder.fmul)
 
 
 @intrinsic
@@ -110,6 +111,21 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args, _VECTOR.as_pointer()), align=8)
 
     return types.void(array, at, _vector), generate
+
+
+@intrinsic
+def store_fma(typing: Any, array: Any, at: Any, x: Any, y: Any, z: Any) -> Any:
+    """`array[at : at + 4] = x * y + z` for tuples of four numbers, as one short vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        quads = [ir.Constant(ir.VectorType(ir.DoubleType(), 4), ir.Undefined)] * 3
+        for lane in range(4):
+            numbers = [builder.extract_value(four, lane) for four in args[2:]]
+            quads = [builder.insert_element(*pair, _INT(lane)) for pair in zip(quads, numbers, strict=True)]
+        place = _address(context, builder, signature, args, quads[0].type.as_pointer())
+        builder.store(_call(builder, "llvm.fmuladd", *quads), place, align=8)
+
+    return types.void(array, at, x, y, z), generate
 
 
 @intrinsic

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from lately import progress
-from lately.kernels.contest import BEST, BOTH_WAYS, EVERY, PLANE, Block, Heaps, Slots
+from lately.kernels.contest import BEST, BOTH_WAYS, EVERY, Block, Heaps, Slots
 from lately.kernels.machine import LANES
 from lately.kernels.sweep import sweeper
-from lately.kernels.threads import run_blocks
+from lately.kernels.threads import run_blocks, thread_count
 from lately.kernels.tiles import TILE, Tiles, runs_in
 from lately.kernels.top import EMPTY, rows_of, sort_heaps
 from lately.kernels.walk import Cursors, walker
@@ -19,6 +19,7 @@ from lately.kernels.walk import Cursors, walker
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Sparse rows: pointers, items in rising order, and values."""
 
+_STEPS_FOR_THREADS = 400_000  # fewer are done before threads would have started
 _STEPS_A_VECTOR = 2.5  # what adding one item for a strip costs the sweep, in steps of the walk
 
 
@@ -71,10 +72,18 @@ class Search:
         return min(0.5, float(self._sweep_steps.sum() / self._walk_steps))
 
     @cached_property
+    def _audiences(self) -> np.ndarray:
+        return np.diff(self.tiles.run_starts[self.tiles.first_run[1:] - 1].astype(float), prepend=0)
+
+    @cached_property
+    def _tile_work(self) -> np.ndarray:
+        """A running total of roughly what each tile costs a query. Busy users' long tails cost it little."""
+        return np.sqrt(self.tiles.sizes[::TILE]).cumsum()  # type: ignore[no-any-return]
+
+    @cached_property
     def _walk_steps(self) -> float:
         """What it costs to walk for every user."""
-        audiences = np.diff(self.tiles.run_starts[self.tiles.first_run[1:] - 1].astype(float), prepend=0)
-        return float(audiences @ audiences)
+        return float(np.square(self._audiences).sum())
 
     @cached_property
     def _sweep_steps(self) -> np.ndarray:
@@ -99,9 +108,18 @@ class Search:
         return Block(indptr, items, values, weights, own, mode, float(self.alpha), float(self.min_shared))
 
     def _walk(self, block: Block, heaps: Heaps) -> None:
-        runs = self.tiles.first_run[block.items]  # also checks the items, which the kernel does not
-        cursors = Cursors(runs, self.tiles.run_tiles[runs], np.empty(len(runs) + 1, np.uint32))
-        walker(self.formula)(self.tiles, block, heaps, _slots(), cursors)
+        def walk(first: int, last: int) -> None:
+            runs = self.tiles.first_run[block.items]  # also checks the items, which the kernel does not
+            cursors = Cursors(runs, np.empty(len(runs), np.int32), np.empty(len(runs) + 1, np.uint32))
+            walker(self.formula)(self.tiles, block, heaps, _slots(), cursors, first, last)
+
+        n_tiles = -(-len(self.tiles.users) // TILE)
+        if len(block.own) > 1 or n_tiles < 8 or self._audiences[block.items].sum() < _STEPS_FOR_THREADS:
+            walk(0, n_tiles)
+        else:  # one long query: share out the tiles
+            threads, work = thread_count(), self._tile_work
+            edges = [0, *work.searchsorted(work[-1] * np.arange(1, threads) / threads).tolist(), n_tiles]
+            run_blocks(lambda part, _: walk(edges[part], edges[part + 1]), threads, 1)
 
     def _sweep(self, block: Block, heaps: Heaps, tile: int, _: int) -> None:
         runs = runs_in(self.tiles, tile)
@@ -112,7 +130,7 @@ class Search:
 
 def _slots() -> Slots:
     marks = np.zeros(TILE, np.uint8)
-    return Slots(_aligned(4 * PLANE), marks, marks.view(np.uint64))
+    return Slots(_aligned(4 * TILE), marks, marks.view(np.uint64))
 
 
 def _aligned(size: int) -> np.ndarray:

@@ -10,10 +10,10 @@ from functools import cache
 
 import numpy as np
 
-from lately.kernels.contest import PLANE, Block, Heaps, Slots, mark_promising, offer_marked, unsigned
-from lately.kernels.formulas import add_item, keep_in_range, no_sums
+from lately.kernels.contest import Block, Heaps, Slots, mark_promising, offer_marked, unsigned
+from lately.kernels.formulas import keep_in_range, no_sums, step
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import LANES, load, prefetch, spread, store, where_above
+from lately.kernels.machine import LANES, fma, load, prefetch, spread, store, where_above
 from lately.kernels.tiles import TILE, Tiles
 
 _AHEAD = 10  # items; the busiest users' strips outgrow the L2 cache
@@ -40,8 +40,8 @@ def sweeper(formula: int) -> Callable[..., None]:
             width = min(LANES, len(tiles.users) - base)
             for query in range(max(0, base + 1 - block.own[0]), len(block.own)):
                 _add_up(formula, block, query, strip, places, slots.sums)
-                mark_promising(formula, tiles, block, heaps, slots, query, base, width)
-                offer_marked(formula, tiles, block, heaps, slots, query, base, width)
+                mark_promising(formula, tiles, block, heaps, slots, query, base, width, True)
+                offer_marked(formula, tiles, block, heaps, slots, query, base, width, True)
 
     return sweep
 
@@ -71,20 +71,20 @@ def _add_up(
     empty = no_sums(formula)
     sums = spread(empty[0]), spread(empty[1]), spread(empty[2]), spread(empty[3])
     start = block.indptr[query]
-    for step in range(block.indptr[query + 1] - start):
-        entry = unsigned(start + step)
-        ahead = places[unsigned(block.items[unsigned(min(start + step + _AHEAD, len(block.items) - 1))])]
+    for done in range(block.indptr[query + 1] - start):
+        entry = unsigned(start + done)
+        ahead = places[unsigned(block.items[unsigned(min(start + done + _AHEAD, len(block.items) - 1))])]
         for line in range(0, LANES, 8):
             prefetch(strip, ahead + line)
         b = load(strip, places[unsigned(block.items[entry])])
-        added = add_item(formula, sums, block.values[entry], b, block.item_weights[entry], block.alpha)
+        x, y, z = step(formula, sums, block.values[entry], b, block.item_weights[entry], block.alpha)
         sums = (
-            where_above(b, -np.inf, added[0], sums[0]),
-            where_above(b, -np.inf, added[1], sums[1]),
-            where_above(b, -np.inf, added[2], sums[2]),
-            where_above(b, -np.inf, added[3], sums[3]),
+            where_above(b, -np.inf, fma(x[0], y[0], z[0]), sums[0]),
+            where_above(b, -np.inf, fma(x[1], y[1], z[1]), sums[1]),
+            where_above(b, -np.inf, fma(x[2], y[2], z[2]), sums[2]),
+            where_above(b, -np.inf, fma(x[3], y[3], z[3]), sums[3]),
         )
-        if step % 8 == 7:
+        if done % 8 == 7:
             sums = keep_in_range(formula, sums)
-    for plane in range(4):
-        store(out, plane * PLANE, sums[plane])
+    for which in range(4):
+        store(out, which * LANES, sums[which])

@@ -11,7 +11,6 @@ import numpy as np
 
 from lately.kernels.contest import (
     BOTH_WAYS,
-    PLANE,
     Block,
     Heaps,
     Slots,
@@ -20,9 +19,9 @@ from lately.kernels.contest import (
     sums_at,
     unsigned,
 )
-from lately.kernels.formulas import Sums, add_item, keep_in_range, no_sums
+from lately.kernels.formulas import Sums, keep_in_range, no_sums, out_of_range, step
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import prefetch
+from lately.kernels.machine import prefetch, store_fma
 from lately.kernels.tiles import TILE, Tiles
 
 _FEW_STEPS = 64  # up to here, revisiting the users met is cheaper than scanning the tile
@@ -37,14 +36,21 @@ class Cursors(NamedTuple):
 
 
 @cache
-def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors], None]:
+def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors, int, int], None]:
     """Compiled with `formula` as a constant, so that no inner loop tests it."""
 
     @kernel
-    def walk(tiles: Tiles, block: Block, heaps: Heaps, slots: Slots, cursors: Cursors) -> None:
+    def walk(
+        tiles: Tiles, block: Block, heaps: Heaps, slots: Slots, cursors: Cursors, first: int, last: int
+    ) -> None:
+        """Compare the block with the users of the tiles from `first` up to `last`."""
+        for entry in range(len(cursors.run)):
+            while 0 <= tiles.run_tiles[cursors.run[entry]] < first:
+                cursors.run[entry] += 1
+            cursors.tile[entry] = tiles.run_tiles[cursors.run[entry]]
         for slot in range(TILE):
             _put(slots.sums, slot, no_sums(formula))
-        for base in range(0, len(tiles.users), TILE):
+        for base in range(first * TILE, min(last * TILE, len(tiles.users)), TILE):
             width = min(TILE, len(tiles.users) - base)
             for query in range(len(block.own)):
                 if block.mode == BOTH_WAYS and block.own[query] <= base:
@@ -55,15 +61,15 @@ def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors], None
                 for entry in cursors.due[:n_due]:
                     _add_run(formula, tiles, block, slots.sums, entry, _span(tiles, cursors, entry))
                 if steps > _FEW_STEPS:
-                    mark_promising(formula, tiles, block, heaps, slots, query, base, width)
-                    offer_marked(formula, tiles, block, heaps, slots, query, base, width)
+                    mark_promising(formula, tiles, block, heaps, slots, query, base, width, False)
+                    offer_marked(formula, tiles, block, heaps, slots, query, base, width, False)
                     for slot in range(width):
                         _put(slots.sums, slot, no_sums(formula))
                     continue
                 for entry in cursors.due[:n_due]:
                     for at in range(*_span(tiles, cursors, entry)):
                         slots.marks[tiles.slots[at]] = 1
-                offer_marked(formula, tiles, block, heaps, slots, query, base, width)
+                offer_marked(formula, tiles, block, heaps, slots, query, base, width, False)
                 for entry in cursors.due[:n_due]:
                     for at in range(*_span(tiles, cursors, entry)):
                         _put(slots.sums, tiles.slots[at], no_sums(formula))
@@ -99,12 +105,18 @@ def _add_run(
     formula: int, tiles: Tiles, block: Block, sums: np.ndarray, entry: int, span: tuple[int, int]
 ) -> None:
     a, weight = block.values[entry], block.item_weights[entry]
+    # The item's next run is due in the next tile, and is about as long. Fetch it meanwhile.
+    for at in range(np.int64(span[1]), 2 * np.int64(span[1]) - np.int64(span[0]), 8):
+        prefetch(tiles.values, at)
+        prefetch(tiles.slots, at)
     for at in range(*span):
-        slot = tiles.slots[at]
-        added = add_item(formula, sums_at(sums, slot), a, tiles.values[at], weight, block.alpha)
-        _put(sums, slot, keep_in_range(formula, added))
+        slot = np.int64(tiles.slots[at])
+        x, y, z = step(formula, sums_at(sums, slot, False), a, tiles.values[at], weight, block.alpha)
+        store_fma(sums, 4 * slot, x, y, z)
+        if out_of_range(formula, x):
+            _put(sums, slot, keep_in_range(formula, sums_at(sums, slot, False)))
 
 
 @inlined
 def _put(sums: np.ndarray, slot: int, values: Sums) -> None:
-    sums[slot], sums[slot + PLANE], sums[slot + 2 * PLANE], sums[slot + 3 * PLANE] = values
+    sums[4 * slot], sums[4 * slot + 1], sums[4 * slot + 2], sums[4 * slot + 3] = values
