@@ -1,6 +1,7 @@
 """Recommendations that follow what people like lately."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,19 +14,9 @@ def __getattr__(name: str) -> Any:
     # Imports wait until they are needed, so that `lately --help` is instant.
     if name == "spark":
         return import_module("lately.spark")
-    if name in ("backtest", "replay", "tune"):
-        return getattr(import_module(f"lately.evaluate.{name}"), name)
-    if name == "reproduce":
-        return import_module("lately.papers").reproduce
-    if name[0].isupper():
-        for home in import_module("lately.methods").METHODS.values():
-            if home.endswith(f".{name}"):
-                return getattr(import_module("lately.methods." + home.rpartition(".")[0]), name)
-    if name == "__all__" or not name.startswith("_"):
-        from importlib.util import find_spec
-
-        if not find_spec(f"lately.{name}") and hasattr(api := import_module("lately._api"), name):
-            return getattr(api, name)
+    is_public = name == "__all__" or not (name.startswith("_") or find_spec(f"lately.{name}"))
+    if is_public and hasattr(api := import_module("lately._api"), name):
+        return getattr(api, name)
     raise AttributeError(f"module 'lately' has no attribute {name!r}")
 
 

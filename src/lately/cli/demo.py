@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 _GENRES = {
-    "Crime": "The Case of the {} {}|Missing Silent Crooked Last Poisoned Second|Witness Alibi Heiress Key Verdict",
+    "Crime": "The Case of the {} {}|Missing Silent Crooked Last Lost Second|Witness Alibi Heir Key Verdict",
     "Space": "Beyond the {} {}|Red Frozen Hollow Distant Burning Ninth|Moon Orbit Nebula Colony Signal",
     "Cooking": "{} {} at Home|Quick Rustic Winter Spiced Simple Sunday|Soups Breads Curries Pies Noodles",
     "Gardens": "Growing {} {}|Wild Hardy Climbing Dwarf Early Scented|Roses Herbs Ferns Apples Tulips",
     "Travel": "{} Through {}|Walking Cycling Sailing Driving Rambling Hitching|Norway Peru Japan Wales Kenya",
-    "History": "The {} of {}|Rise Fall Siege Queens Merchants Makers|Venice Carthage Babylon Athens Byzantium",
+    "History": "The {} of {}|Rise Fall Siege Queens Merchants Makers|Venice Carthage Babylon Athens Troy",
 }
 _READERS, _DAYS, _NEW_YEAR_2024 = 600, 360, 1_704_067_200
 

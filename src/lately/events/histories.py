@@ -44,7 +44,8 @@ class Histories:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return self.indptr[1:] - self.indptr[:-1]
+        sizes: np.ndarray = self.indptr[1:] - self.indptr[:-1]
+        return sizes
 
     def rows(self) -> np.ndarray:
         """The row of each event."""

@@ -89,7 +89,7 @@ class Events:
         return " ".join([counts + ".", *self.notes])
 
     def to_frame(self) -> pl.DataFrame:
-        """`user`, `item`, and what there is of `rating`, `weight`, `quantity` and `time`, in `log`'s order."""
+        """`user`, `item`, and any of `rating`, `weight`, `quantity` and `time`, in the order of `log`."""
         columns = self.log.columns()
         series = [self.users.series("user").gather(self.log.rows())]
         series += [self.items.series("item").gather(self.log.items)]
@@ -120,7 +120,8 @@ class Events:
         if self.timed != other.timed:
             without, with_times = ("new", "earlier") if self.timed else ("earlier", "new")
             raise InputError(
-                f"The {without} events have no times, and the {with_times} ones do. Give times in both or in neither."
+                f"The {without} events have no times, and the {with_times} ones do. "
+                "Give times in both or in neither."
             )
         mine, theirs = self._raw(), other._raw()
         users, my_users, their_users = mine.users.union(theirs.users)

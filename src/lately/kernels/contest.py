@@ -13,6 +13,7 @@ from lately.kernels.top import EMPTY, key_of, replace_worst
 BEST, BOTH_WAYS, EVERY = range(3)
 """Keep each query's best; offer each pair to both its users; or write down every candidate's value."""
 
+signed: Any = np.int64
 unsigned: Any = np.uint64  # an index that numba need not test for counting from the end
 
 

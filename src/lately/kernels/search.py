@@ -42,9 +42,9 @@ class Search:
 
     def every(self, queries: Rows, users: np.ndarray) -> np.ndarray:
         """Each query's relation to every user, 0 where there is none. Keep the block small."""
-        heaps = self._heaps(len(users), 1)._replace(values=np.zeros((len(users), len(self.tiles.users))))
-        self._walk(self._block(queries, users, EVERY), heaps)
-        return heaps.values
+        values = np.zeros((len(users), len(self.tiles.users)))
+        self._walk(self._block(queries, users, EVERY), self._heaps(len(users), 1)._replace(values=values))
+        return values
 
     def best_for_all(
         self, rows_for: Callable[[np.ndarray], Rows], k: int, label: str = "Finding neighbors"

@@ -16,6 +16,7 @@ from lately.kernels.contest import (
     Slots,
     mark_promising,
     offer_marked,
+    signed,
     sums_at,
     unsigned,
 )
@@ -88,7 +89,7 @@ def _advance(tiles: Tiles, block: Block, cursors: Cursors, query: int, tile: int
         cursors.run[entry] += 1
         cursors.tile[entry] = tiles.run_tiles[cursors.run[entry]]
         start, stop = _span(tiles, cursors, entry)
-        steps += np.int64(stop - start)
+        steps += signed(stop - start)
         prefetch(tiles.slots, start)
         prefetch(tiles.values, start)
     return n_due, steps
@@ -106,11 +107,11 @@ def _add_run(
 ) -> None:
     a, weight = block.values[entry], block.item_weights[entry]
     # The item's next run is due in the next tile, and is about as long. Fetch it meanwhile.
-    for at in range(np.int64(span[1]), 2 * np.int64(span[1]) - np.int64(span[0]), 8):
+    for at in range(signed(span[1]), 2 * signed(span[1]) - signed(span[0]), 8):
         prefetch(tiles.values, at)
         prefetch(tiles.slots, at)
     for at in range(*span):
-        slot = np.int64(tiles.slots[at])
+        slot = signed(tiles.slots[at])
         x, y, z = step(formula, sums_at(sums, slot, False), a, tiles.values[at], weight, block.alpha)
         store_fma(sums, 4 * slot, x, y, z)
         if out_of_range(formula, x):

@@ -145,4 +145,4 @@ class _Dynamic(TwoLayers):
         self.beta = method.beta
 
     def fitness(self, trust: np.ndarray, capability: np.ndarray) -> np.ndarray:
-        return (self.beta * trust + capability) / (self.beta + 1)
+        return np.asarray((self.beta * trust + capability) / (self.beta + 1))

@@ -86,7 +86,7 @@ class Neighborhood:
         pairs, reasons = self.data.pairs, []
         for user, weight in zip(users[0], self._shares(columns["weight"][0]), strict=True):
             theirs = pairs.take(np.array([user]))
-            for at in np.flatnonzero(theirs.items == item):
+            for at in np.flatnonzero(theirs.items == item).tolist():
                 name = f"neighbor {self.data.events.users.tolist(np.array([user]))[0]}"
                 vote = self.votes[pairs.indptr[user] + at]
                 detail = f"{self._act(theirs, at)}; {self._in_common(query.pairs, theirs)}."

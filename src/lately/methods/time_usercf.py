@@ -68,4 +68,4 @@ class _TimedNeighborhood(Neighborhood):
 
     def _votes(self, pairs: Histories) -> np.ndarray:
         votes = pairs.column("weights") * (pairs.column("ratings") if self.method.use_ratings else 1)
-        return votes / (1 + self.method.beta * (self.data.stats.ages(pairs.times) / DAY))
+        return np.asarray(votes / (1 + self.method.beta * (self.data.stats.ages(pairs.times) / DAY)))

@@ -58,7 +58,8 @@ class Stats:
 
     def ages(self, times: np.ndarray) -> np.ndarray:
         """In microseconds. An event since the fit is as new as can be."""
-        return np.maximum(self.now - times, 0)
+        ages: np.ndarray = np.maximum(self.now - times, 0)
+        return ages
 
     def likes(self, events: Histories) -> np.ndarray:
         """Whether each event is liked. One without a rating is."""
@@ -67,7 +68,7 @@ class Stats:
         return ~(events.ratings < self.liked - ZERO * self.range)
 
     def deviations(self, ratings: np.ndarray, centers: np.ndarray | float) -> np.ndarray:
-        deviations = ratings - centers
+        deviations: np.ndarray = ratings - centers
         deviations[np.abs(deviations) <= ZERO * self.range] = 0
         return deviations
 
@@ -80,7 +81,7 @@ class Data:
     derived: dict[str, Sequence[np.ndarray]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, events: Events, givens: Givens = Givens(), *, rated_only: bool = False) -> "Data":  # noqa: B008
+    def of(cls, events: Events, givens: Givens, *, rated_only: bool = False) -> "Data":
         if not len(events):
             raise InputError("No events are left to learn from. Give data with at least one event.")
         if rated_only and (unrated := np.isnan(events.log.column("ratings"))).any():
@@ -147,7 +148,7 @@ class Data:
 
         block = math.ceil(self.n_users * max(1 << 18, 8 * self.n_items) / len(self.pairs.items))
         sums: np.ndarray = np.sum(run_blocks(add, self.n_users, block), axis=0)
-        return np.where(sums[1] > 0, sums[0] / np.maximum(sums[1], 1), np.nan) if mean else sums[0]  # type: ignore[no-any-return]
+        return np.where(sums[1] > 0, sums[0] / np.maximum(sums[1], 1), np.nan) if mean else sums[0]
 
 
 def mean_ratings(pairs: Histories) -> np.ndarray:
@@ -163,5 +164,6 @@ def mean_ratings(pairs: Histories) -> np.ndarray:
 def check_scale(ratings: np.ndarray, low: float, high: float) -> None:
     if (outside := ratings[(ratings < low) | (ratings > high)]).size:
         raise InputError(
-            f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}. Correct it, or widen the scale."
+            f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}. "
+            "Correct it, or widen the scale."
         )
