@@ -135,7 +135,7 @@ def test_contributions_sum_to_the_score(model):
 
 
 def test_a_basket_needs_no_times_or_ratings(model):
-    basket = model.recommend(1, 3)["item"].to_list()
+    basket = RATINGS.filter(user=1, rating=5)["item"].to_list() + model.recommend(1, 5)["item"].to_list()
     top = model.recommend(history=[*basket, "unknown"], n=10)
     assert len(top) == 10
     assert set(basket).isdisjoint(top["item"])

@@ -101,7 +101,7 @@ class Events:
         return pl.DataFrame(series)
 
     def select(self, keep: np.ndarray) -> "Events":
-        """The events where `keep` holds, one flag for each entry of `log`. Returns stay netted as they are."""
+        """The events where `keep` holds, a flag for each entry of `log`. Returns stay netted."""
         return self._with(self.log.select(keep))
 
     def until(self, time: int) -> "Events":

@@ -1,0 +1,29 @@
+from . import spark as spark
+from .errors import InputError as InputError
+from .evaluate.backtest import backtest as backtest
+from .evaluate.backtest import compare as compare
+from .evaluate.replay import replay as replay
+from .evaluate.tune import tune as tune
+from .events.inspect import inspect as inspect
+from .events.reading import read as read
+from .events.table import Events as Events
+from .methods import fit as fit
+from .methods import load as load
+from .methods.auto import Auto as Auto
+from .methods.clustered import Clustered as Clustered
+from .methods.dynamic_neighbors import DynamicNeighbors as DynamicNeighbors
+from .methods.dynamic_trust import DynamicTrust as DynamicTrust
+from .methods.item_knn import ItemKNN as ItemKNN
+from .methods.mf import MF as MF
+from .methods.multi_level import MultiLevel as MultiLevel
+from .methods.time_usercf import TimeUserCF as TimeUserCF
+from .methods.trending import Popular as Popular
+from .methods.trending import Trending as Trending
+from .methods.two_level_svd import TwoLevelSVD as TwoLevelSVD
+from .methods.user_knn import UserKNN as UserKNN
+from .model.method import Method as Method
+from .model.model import Model as Model
+from .papers import reproduce as reproduce
+from .progress import show_progress as show_progress
+
+__version__: str
