@@ -20,6 +20,9 @@ log = logging.getLogger("lately")
 
 Length = Annotated[int, Option("-n", help="The length of the lists.")]
 Deny = Annotated[Path | None, Option(metavar="FILE", help="Items that no list may ever show.")]
+_SEVERAL = Option(
+    metavar="NAME", help="Repeat it for several, each as NAME or NAME:KEY=VALUE. Default: auto."
+)
 _ON_SCREEN = (
     ["ndcg", "precision", "recall", "f1", "hit_rate", "coverage"],
     ["mae", "rmse", "fit_seconds", "gap", "gap_low", "gap_high"],
@@ -29,13 +32,7 @@ _ON_SCREEN = (
 
 @dataclass
 class Comparing(Fitting):
-    method: Annotated[  # type: ignore[assignment]
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="Repeat it for several; NAME:KEY=VALUE,... has its own settings. Default: auto.",
-        ),
-    ] = None
+    method: Annotated[list[str] | None, _SEVERAL] = None  # type: ignore[assignment]
     set: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="For each of the methods that has this setting.")
     ] = None

@@ -24,7 +24,7 @@ log = logging.getLogger("lately")
 
 MANY_REPEATS = 0.2
 _LIST_METRICS = list(metrics.ListScores._fields)
-_FOLD = {
+_FOLD: dict[str, Any] = {
     "method": pl.String,
     "fold": pl.Int64,
     "cut": pl.Datetime("us", "UTC"),
@@ -91,8 +91,8 @@ class Comparison:
         repeats = 1 - (len(self.events.log.pair_pointers()) - 1) / len(self.events)
         if repeats >= MANY_REPEATS and not self.again and not notes:
             notes.append(
-                f"{repeats:.0%} of the events repeat an item that the user has had, and only first ones count "
-                "here. `backtest --again` measures buy-again lists."
+                f"{repeats:.0%} of the events repeat an item that the user has had, and only first ones "
+                "count here. To measure buy-again lists, use backtest --again."
             )
         return notes
 

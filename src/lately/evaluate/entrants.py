@@ -38,7 +38,8 @@ Entrants = dict[str, Callable[[Events], Recommender]]
 
 def entrants(methods: Contenders, options: dict[str, Any], *, again: bool = False) -> Entrants:
     """The given methods in their order, then the baselines."""
-    given: list[Any] = list(methods) if isinstance(methods, list | tuple | set) else [methods]
+    several = isinstance(methods, Iterable) and not isinstance(methods, str) and not hasattr(methods, "fit")
+    given: list[Any] = list(methods) if several else [methods]  # type: ignore[arg-type]
     given = [as_method(m) if m is None or isinstance(m, str) else m for m in given or [None]]
     found: Entrants = {}
     if again:

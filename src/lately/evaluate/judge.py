@@ -9,7 +9,7 @@ import polars as pl
 from lately.errors import InputError
 from lately.evaluate import metrics
 from lately.evaluate.entrants import Recommender
-from lately.evaluate.splits import Folds
+from lately.evaluate.splits import Folds, first_events
 from lately.events.ids import Ids
 from lately.events.reading import Source, parse_time, read
 from lately.events.table import Events
@@ -27,6 +27,13 @@ class Listed(NamedTuple):
 class Judge:
     """What every fold of one run shares: the events, what counts as liked, and the length of a list."""
 
+    events: Events
+    folds: Folds
+    stats: Stats
+    n: int
+    fitting: dict[str, Any]
+    """The options that every fold's `fit` gets."""
+
     def __init__(self, source: Source, n: int, options: dict[str, Any], *, repeats: bool = False) -> None:
         if not isinstance(n, Integral) or n < 1:
             raise InputError(f"The length of a list, {n!r}, must be a whole number from 1.")
@@ -39,7 +46,8 @@ class Judge:
             events = events.until(parse_time(now))
         self.events, self.n, self.folds = events, n, Folds(events, repeats=repeats)
         # Only the judge knows the whole data's scale. A model sees its own fold's.
-        self.stats = Stats.of(events.log.latest(), Givens(None, self.fitting["scale"], self.fitting["liked"]))
+        pairs = events.log.latest() if repeats else first_events(events).log
+        self.stats = Stats.of(pairs, Givens(None, self.fitting["scale"], self.fitting["liked"]))
 
     def lists(self, model: Recommender, train: Events, test: Events) -> Listed:
         """For each user who likes something in `test`. `history` is 0 for one who is not in `train`."""
@@ -93,7 +101,7 @@ class Judge:
     def _ask(self, model: Recommender, asked: Ids, tested: Ids, known: Ids) -> pl.DataFrame:
         """Each place in the lists: its user's and its own number, its item among both ids, and if filled."""
         ours = isinstance(model, Model)
-        answer = (
+        answer: Any = (
             model.recommend(asked.series("user") if ours else asked.tolist(), self.n) if len(asked) else []
         )
         if len(answer) and not {"user", "item"} <= set(getattr(answer, "columns", ())):

@@ -73,7 +73,7 @@ def staleness(table: pl.DataFrame) -> str:
     scores = f"NDCG {step['ndcg_frozen']:.4f} frozen, {step['ndcg_updated']:.4f} updated"
     if stale.is_empty():
         return f"Updates bring {method} no clear gain within {age} ({scores})."
-    return f"{method} is stale after {age} ({scores}), so update it more often than that."
+    return f"{method} goes stale within {age} ({scores}), so update it more often than that."
 
 
 def _follow(judge: Judge, frozen: Any, train: Events, periods: dict[int, Events]) -> Iterator[pl.DataFrame]:

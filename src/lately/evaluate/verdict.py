@@ -13,7 +13,9 @@ def verdict(table: pl.DataFrame, n: int) -> str:
     users = table["users"][0]
     if users < FEWEST_USERS:
         return too_few(users)
-    best, second, *_ = table.sort("ndcg", descending=True, maintain_order=True).iter_rows(named=True)
+    best, *rest = table.sort("ndcg", descending=True, maintain_order=True).iter_rows(named=True)
+    # A method further down may still be within chance of the best, where its results vary more.
+    second = next((row for row in rest if row["gap_high"] >= 0), rest[0])
     if best["ndcg"] == 0:
         return f"No method listed anything that these {users:,} users went on to like."
     names, score = f"{best['method']} and {second['method']}", f"NDCG@{n} {best['ndcg']:.4f}"

@@ -1,6 +1,8 @@
 """The page of a backtest."""
 
 import os
+from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -14,6 +16,7 @@ from lately.report.page import callout, facts, note, panel, section, side_by_sid
 
 _WIDE, _HALF = 10.2, 5.0
 _ACTIVITY = (1, 5, 20, 50, 100, 300)
+_FEWEST_IN_BAND = 10
 
 
 def write_backtest(
@@ -31,7 +34,7 @@ def write_backtest(
         *comparison.notes,
         facts({name: f"{count:,}" for name, count in counts.items()}),
         *([_methods(comparison), _over_time(comparison), _by_activity(comparison)] if tested else []),
-        _fallbacks(comparison),
+        "" if comparison.again else _fallbacks(comparison),
         "" if replayed is None else _replay(replayed, comparison.n),
         "" if comparison.learned is None else _learned(comparison.learned),
         _examples(comparison.examples) if comparison.examples else "",
@@ -54,20 +57,18 @@ def comparison_chart(comparison: Comparison, title: str = "", width: float = _WI
 
 
 def _methods(comparison: Comparison) -> str:
-    results = _best_first(comparison)
-    shown = results.select(pl.nth(range(10))).select(pl.all().name.replace("_", " "))
-    gaps = [
-        None if low is None or not at else f"{gap:+.4f} ({low:+.4f} to {high:+.4f})"
-        for at, (gap, low, high) in enumerate(results.select("gap", "gap_low", "gap_high").rows())
-    ]
+    shown = _best_first(comparison).select(pl.nth(range(10)), "gap_low", "gap_high")
     return section(
         "The methods side by side",
-        f"Each method learned from the events up to a cut, and listed {counted(comparison.n, 'item')} for each "
-        "user. A hit is an item that the user liked before the next cut. NDCG is 1 where the hits are as many "
-        "and as high in the list as they could be. A whisker that reaches the best bar's end means that the "
-        "gap may be chance.",
+        f"Each method learned from the events up to a cut, and listed {counted(comparison.n, 'item')} for "
+        "each user. A hit is an item that the user liked before the next cut. NDCG is 1 where the hits are "
+        "as many and as high in the list as they could be.",
         comparison_chart(comparison),
-        table(_filled_in(shown.with_columns(pl.Series("ndcg against the best", gaps))), marked=[0]),
+        _table(shown, marked=[0]),
+        note(
+            "The gap is a method's NDCG less the best one's, user by user. Where its interval holds 0, so "
+            "that the whisker reaches the end of the best bar, the gap may be chance."
+        ),
     )
 
 
@@ -100,6 +101,7 @@ def _by_activity(comparison: Comparison) -> str:
     labels = [*(f"{low} to {high - 1}" for low, high in pairwise(_ACTIVITY)), f"{_ACTIVITY[-1]} or more"]
     band = pl.sum_horizontal(pl.col("history") >= low for low in _ACTIVITY[1:])
     bands = comparison.known.group_by("method", band=band).agg(pl.mean("ndcg"), users=pl.n_unique("user"))
+    bands = bands.filter(pl.col("users") >= pl.max("users").clip(upper_bound=_FEWEST_IN_BAND))
     bands = bands.sort(pl.col("method").cast(pl.Enum(comparison.table["method"])), "band")
     sizes = bands.select("band", "users").unique(maintain_order=True).rows()
     chart = charts.lines(
@@ -110,42 +112,39 @@ def _by_activity(comparison: Comparison) -> str:
         width=_WIDE,
         from_zero=True,
     )
-    return section("By how active a user is", chart, note("A point with few users under it is mostly noise."))
+    return section("By how active a user is", chart, note("A group too small to show anything is left out."))
 
 
 def _fallbacks(comparison: Comparison) -> str:
     def share(name: str) -> pl.Expr:
-        return pl.format("{}%", (100 * pl.col(name)).round(1))
+        return (100 * pl.col(name)).round(1).cast(pl.Decimal(4, 1))
 
     columns = {
         "new users": pl.col("new_users"),
         "their ndcg": pl.col("new_user_ndcg"),
-        "places filled by trending": share("filled"),
-        "ratings that are only a mean": share("fallbacks"),
+        "% of places filled by trending": share("filled"),
+        "% of ratings that are only a mean": share("fallbacks"),
     }
     return section(
         "New users and fallbacks",
         "Users with no event before a cut are left out of the other figures, since a method knows nothing "
         "about them. The shares say how often a method had no answer of its own for a known user.",
-        table(_filled_in(_best_first(comparison).select("method", **columns))),
+        _table(_best_first(comparison).select("method", **columns)),
     )
 
 
 def _replay(replayed: pl.DataFrame, n: int) -> str:
-    drawn = [
-        charts.lines(
-            [float(f"{age:.3g}") for age in steps["age_days"]],
-            {"updated at each step": steps["ndcg_updated"], "frozen at the cut": steps["ndcg_frozen"]},
-            x_label="days since the cut",
-            y_label=f"NDCG@{n}",
-            title=steps["method"][0],
-            width=_HALF,
-            from_zero=True,
-        )
-        for steps in replayed.partition_by("method")
-    ]
-    shown = replayed.select(pl.all().name.replace("_", " "))
-    return section("How quickly a model goes stale", staleness(replayed), side_by_side(*drawn), table(shown))
+    if replayed.is_empty():
+        return ""
+    first = replayed.partition_by("method")[0]
+    ages = [float(f"{age:.3g}") for age in first["age_days"]]
+    draw = partial(charts.lines, ages, x_label="days since the cut", y_label=f"NDCG@{n}", width=_HALF)
+    both = {"updated at each step": first["ndcg_updated"], "frozen at the cut": first["ndcg_frozen"]}
+    drawn = side_by_side(
+        draw(both, title=first["method"][0], from_zero=True),
+        draw(_by_method(replayed, "gain"), title="What updating gains"),
+    )
+    return section("How quickly a model goes stale", staleness(replayed), drawn, _table(first))
 
 
 def _learned(shares: pl.DataFrame) -> str:
@@ -172,7 +171,7 @@ def _examples(examples: list[Example]) -> str:
         pairs.append(
             side_by_side(panel(heading, table(history)), panel(f"Listed by {example.method}", listed))
         )
-    text = "Users' latest events before the last cut, beside their lists. They were chosen by activity, not by hits."
+    text = "Their latest events before the last cut, beside their lists. They were chosen by activity alone."
     return section("A few users", text, *pairs)
 
 
@@ -184,5 +183,6 @@ def _by_method(rows: pl.DataFrame, name: str) -> dict[str, pl.Series]:
     return {part["method"][0]: part[name] for part in rows.partition_by("method")}
 
 
-def _filled_in(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.select(column for column in frame if column.count())
+def _table(frame: pl.DataFrame, marked: Sequence[int] = ()) -> str:
+    columns = [column.alias(column.name.replace("_", " ")) for column in frame if column.count()]
+    return table(pl.DataFrame(columns), marked=marked)

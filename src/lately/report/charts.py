@@ -66,6 +66,8 @@ def lines(
             axes.set(**{f"{name}scale": "log"})
             getattr(axes, f"{name}axis").set_major_formatter("{x:,.10g}")  # the usual labels are math
             getattr(axes, f"{name}axis").set_minor_formatter("")
+        if not log_y and axes.get_ylim()[1] >= 1000:
+            axes.yaxis.set_major_formatter("{x:,.10g}")
         if from_zero:
             axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
         if len(x) <= 10 and not log_x and not isinstance(x[0], date):
@@ -97,7 +99,8 @@ def bars(
         if intervals is not None:
             spans = np.abs(np.array(intervals, float).T - values)
             spans[~np.isfinite(spans)] = 0
-            axes.errorbar(values, places, xerr=spans, fmt="none", ecolor="#1c2430", elinewidth=1, capsize=3)
+            centers = np.where(spans.any(axis=0), values, np.nan)
+            axes.errorbar(centers, places, xerr=spans, fmt="none", ecolor="#1c2430", elinewidth=1, capsize=3)
             ends = values + spans[1]
         for at in np.flatnonzero(np.isfinite(values)):
             place = max(ends[at], 0), float(at)
@@ -131,7 +134,7 @@ def heat_map(
         mesh = axes.pcolormesh(values, cmap="Blues", edgecolors="white", linewidth=1)
         size = min(9.0, 15 * width / len(columns))
         for row, column in np.argwhere(np.isfinite(values)):
-            color = "white" if mesh.norm(values[row, column]) > 0.6 else "#1c2430"
+            color = "white" if np.greater(mesh.norm(values[row, column]), 0.6) else "#1c2430"
             text = form.format(values[row, column])
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=color, size=size)
         axes.set_xticks(np.arange(len(columns)) + 0.5, [_short(str(label)) for label in columns])

@@ -24,7 +24,7 @@ def write_inspection(inspection: Inspection, path: str | os.PathLike[str]) -> No
     columns = pl.DataFrame({"role": list(inspection.columns), "column": list(inspection.columns.values())})
     spreads = [("a user", *inspection.events_per_user), ("an item", *inspection.events_per_item)]
     spread = pl.DataFrame(spreads, ["events of", "fewest", "median", "most"], orient="row")
-    odd = "These are often postage, fees or vouchers. `lately fit --deny` keeps them out of lists."
+    odd = "These are often postage, fees or vouchers. The --deny option keeps them out of lists."
     write_page(
         path,
         "Your events",
