@@ -63,7 +63,7 @@ def test_similar_follows_the_formula_with_any_method(kind):
     model = lately.Popular().fit(events)
     sizes = (counts > 0).sum(axis=1, keepdims=True)
     votes = counts * 0.5 ** (ages / (model.data.stats.span / 4 / DAY / 1e6)) / (1 + sizes / sizes.mean())
-    expected = similarities(counts, votes, 3, doubt=20)
+    expected = similarities(counts, votes, 3, doubt=10)
     one = model.similar(5, n=40)
     pages = model.similar(n=40)
     assert len(pages) == np.count_nonzero(expected) > 0

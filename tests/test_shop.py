@@ -149,3 +149,18 @@ def test_the_example(export, tmp_path):
     assert all("POSTAGE" not in frame["title"] for frame in lists.values())
     assert lists["this-week"].join(lists["last-week"], on=["user", "item"]).is_empty()
     assert set(lists["this-week"]["user"].value_counts()["count"]) == {10}
+
+
+@pytest.mark.filterwarnings("error")
+def test_again_on_any_small_history():
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        size, days = random.integers(1, 12), random.choice([1, 2, 400])
+        rows = random.integers(0, [3, 3, days], (size, 3)).tolist()
+        events = sales([(*row, random.choice(["view", "purchase"]).item()) for row in rows], "event")
+        bought = events.filter(event="purchase")
+        lists = again(events, None)
+        assert set(lists.select("user", "item").rows()) == set(
+            (bought if len(bought) else events).select("user", "item").rows()
+        )
+        assert lists["score"].is_between(0, 1).all()

@@ -21,7 +21,7 @@ from lately.model.data import Data
 from lately.model.scorer import Scores
 from lately.model.trend import trend_votes
 
-_DOUBT = 20
+_DOUBT = 10
 
 
 class _Likes:
