@@ -71,7 +71,8 @@ class _WithinCluster(RatingNeighborhood):
 
     def _columns(self, pairs: Histories) -> np.ndarray:
         clusters = _distances(self._profiles(pairs), self.centers).argmin(axis=1).astype(np.int32)
-        return pairs.items * len(self.centers) + np.repeat(clusters, pairs.sizes)
+        columns: np.ndarray = pairs.items * len(self.centers) + np.repeat(clusters, pairs.sizes)
+        return columns
 
     def _profiles(self, pairs: Histories) -> csr_array:
         """Each user's category counts, divided by their total."""

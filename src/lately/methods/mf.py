@@ -155,5 +155,6 @@ def _ratings(pairs: Histories, mean: float, unit: float) -> Ratings:
 
 def _digests(pairs: Histories) -> np.ndarray:
     """Three numbers a user that change with their ratings, whatever rows the items have."""
-    sums = (row_sums(pairs.indptr, values) for values in (pairs.column("ratings"), pairs.times % 1_000_003.0))
+    stamps = (pairs.times % 1_000_003).astype(float)  # small enough to add up exactly
+    sums = (row_sums(pairs.indptr, values) for values in (pairs.column("ratings"), stamps))
     return np.column_stack([pairs.sizes, *sums])

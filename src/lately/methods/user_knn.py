@@ -67,7 +67,7 @@ class _Similar(RatingNeighborhood):
         ratings, stats = pairs.column("ratings"), self.data.stats
         if self.similarity == "cosine":
             return ratings
-        return stats.deviations(ratings, (stats.low + stats.high) / 2) / (stats.range or math.inf)
+        return np.divide(stats.deviations(ratings, (stats.low + stats.high) / 2), stats.range or math.inf)
 
 
 class _PerItem(_Similar):

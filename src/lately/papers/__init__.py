@@ -115,6 +115,7 @@ class Reproduction:
     def _section(self, name: str) -> str:
         finding = self.findings[name]
         claims = self.claims.filter(experiment=name).drop("experiment")
+        claims = claims.select(column for column in claims if column.count())
         tables = {**finding.tables, "Claims": claims} if finding.claims else finding.tables
         return page.section(
             EXPERIMENTS[name].title,

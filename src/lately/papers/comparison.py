@@ -65,8 +65,8 @@ def neighbors(study: Study) -> Finding:
         _frame(found, "k"),
         _charts("neighbors", found, "K"),
         [
-            ahead(trial, "Its error falls from K = 10 to 60", "mae", many, few),
-            ahead(trial, "Its precision falls from K = 10 to 60", "precision", few, many),
+            ahead(trial, f"{PROPOSED}' error falls from K = 10 to 60", "mae", many, few),
+            ahead(trial, f"{PROPOSED}' precision falls from K = 10 to 60", "precision", few, many),
             *_throughout(trial, found, "K"),
         ],
         digits=4,
@@ -87,7 +87,7 @@ def sparsity(study: Study) -> Finding:
         _frame(found, "share"),
         _charts("sparsity", found, "share of the training ratings"),
         [
-            ahead(trial, "Its error is higher with a fifth of the ratings", "mae", whole, fifth),
+            ahead(trial, f"{PROPOSED}' error is higher with a fifth of the ratings", "mae", whole, fifth),
             *_throughout(trial, found, "share"),
         ],
         digits=4,

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import polars as pl
+from matplotlib import rc_context
 
 from lately.methods.dynamic_neighbors import DynamicNeighbors
 from lately.papers.claims import Finding, ahead, best
@@ -84,8 +85,10 @@ def window(study: Study) -> Finding:
     apart = _Grid(study, names, [point for points in around.values() for point in points], epsilon=0)
     rows = [(w, rate, mae, min(apart.mae(*p) for p in around[w])) for w, (mae, rate) in lowest.items()]
     table = pl.DataFrame(rows, ["window", "best λ", "MAE, λ1 = λ2", "MAE, λ1 ≠ λ2"], orient="row")
-    curves = {f"{w // 3600} h": [grid.mae(w, rate, rate) for rate in rates] for w in windows}
+    curves = {f"window {w // 3600} h": [grid.mae(w, rate, rate) for rate in rates] for w in windows}
     chosen = grid[54_000, 0.072, 0.072]
+    slant = {point: (point[0] - windows[3]) * (point[1] - rates[5]) for point in grid}
+    along, across = ([grid[point] for point in grid if sign * slant[point] > 0] for sign in (1, -1))
     return Finding(
         "The length of a window against the rate of forgetting, with ε = 0. "
         "For λ1 ≠ λ2, either is raised by 0.004 from the best λ.",
@@ -93,6 +96,7 @@ def window(study: Study) -> Finding:
         {"window": _curves(rates, curves, "λ1 = λ2")},
         [
             ahead(trial, "Forgetting helps: λ = 0.072 against 0", "mae", [chosen], [grid[54_000, 0, 0]]),
+            ahead(trial, "A longer window wants a higher λ", "mae", along, across),
             best(trial, "The best are a window of 15 hours and λ = 0.072", chosen, grid.values()),
         ],
         {"Table 4": _beside(study, table, ["printed, λ1 = λ2", "printed, λ1 ≠ λ2"], TABLE_4.values())},
@@ -153,13 +157,14 @@ def epsilon(study: Study) -> Finding:
 
 
 def _curves(x: Sequence[float], series: dict[str, list[float]], x_label: str) -> Chart:
-    return lines(x, series, x_label=x_label, y_label="MAE")
+    with rc_context({"axes.formatter.useoffset": False}):  # write MAE in full, however little it varies
+        return lines(x, series, x_label=x_label, y_label="MAE")
 
 
 def _beside(
     study: Study, table: pl.DataFrame, names: list[str], printed: Iterable[tuple[float, float]]
 ) -> pl.DataFrame:
     """The paper does not say what data these figures are from. They lie closest to its MovieLens 100K."""
-    if printed_for(study.events) is not TABLE_6:
-        return table
-    return table.hstack(pl.DataFrame(list(printed), names, orient="row"))
+    if printed_for(study.events) is TABLE_6:
+        table = table.hstack(pl.DataFrame(list(printed), names, orient="row"))
+    return table.with_columns(pl.col("^(best |printed )?λ[12]?$").cast(pl.Decimal(scale=3)))
