@@ -1,0 +1,246 @@
+"""Spark against one machine, on a standalone cluster of a master and two workers."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from conftest import ROOT, free_port
+from polars.testing import assert_frame_equal
+
+import lately
+from lately.errors import InputError
+
+pyspark = pytest.importorskip("pyspark")
+HOME = Path(pyspark.__file__).parent
+COLUMNS = ["user", "item", "rating", "timestamp"]
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+SETTINGS = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.extraJavaOptions": QUICK_JVM,
+    "spark.executor.extraJavaOptions": QUICK_JVM,
+    "spark.locality.wait": "0",
+    "spark.shuffle.io.maxRetries": "0",
+}
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+
+
+def kill(process):
+    """With a worker goes its executor, as when a machine fails."""
+    if process.returncode is None:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    if not shutil.which("java"):
+        pytest.skip("Java is not installed")
+    folder, port = tmp_path_factory.mktemp("spark"), free_port()
+    url = f"spark://127.0.0.1:{port}"
+    environment = {
+        "SPARK_HOME": HOME,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": folder,
+        "SPARK_DAEMON_JAVA_OPTS": f"{QUICK_JVM} -Dspark.master.rest.enabled=false",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+
+    def start(role, *words):
+        command = [HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}", *words]
+        command += ["--host", "127.0.0.1", "--webui-port", "0"]
+        log = stack.enter_context((folder / "cluster.log").open("a"))
+        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, process_group=0)
+        stack.callback(kill, process)
+        return process
+
+    def listening():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in environment.items():
+            patch.setenv(name, str(value))
+        start("master.Master", "--port", str(port))
+        wait_for(listening, "the master")
+        workers = [start("worker.Worker", url, "-c", "1", "-m", "1g", "-d", folder / name) for name in "ab"]
+        from pyspark.sql import SparkSession
+
+        spark = stack.enter_context(SparkSession.builder.master(url).config(map=SETTINGS).getOrCreate())
+        spark.sparkContext.setLogLevel("OFF")
+        wait_for(lambda: len(spark.sparkContext.statusTracker().getExecutorInfos()) == 3, "two executors")
+        yield SimpleNamespace(spark=spark, workers=workers, folder=folder)
+
+
+@pytest.fixture
+def spread(cluster, tmp_path_factory):
+    """A polars frame as a Spark one."""
+
+    def spread(frame):
+        path = tmp_path_factory.mktemp("frame") / "rows.parquet"
+        frame.write_parquet(path)
+        return cluster.spark.read.parquet(str(path))
+
+    return spread
+
+
+@pytest.fixture(scope="module")
+def movielens(data):
+    return pl.read_csv(data / "ml-100k/u.data", separator="\t", has_header=False, new_columns=COLUMNS)
+
+
+@pytest.fixture(scope="module")
+def tweets(data):
+    """With string ids: the users' sort as numbers, and the items' by code point."""
+    lines = (data / "movietweetings-100k/ratings.dat").read_text().split()
+    frame = pl.DataFrame([line.split("::") for line in lines], COLUMNS, orient="row")
+    return frame.cast({"rating": pl.Int32, "timestamp": pl.Int64}).with_columns(item="tt" + pl.col("item"))
+
+
+@pytest.fixture(scope="module")
+def untidy():
+    """Repeated pairs, unrated rows, missing ids, many ties, and one id that puts "10" before "9"."""
+    random, rows = np.random.default_rng(0), 1500
+    return pl.DataFrame(
+        {
+            "Customer ID": random.choice([*map(str, range(200)), "zoë", "", None], rows).tolist(),
+            "product.id": pl.Series(random.choice([*range(30), None], rows).tolist(), dtype=pl.Int32),
+            "stars": random.choice([1.0, 3.0, 5.0, np.nan], rows),
+            "created_at": pl.Series(16 * 10**14 + random.integers(0, 9, rows) * 10**11).cast(
+                pl.Datetime("us")
+            ),
+        }
+    )
+
+
+def assert_same(found, expected):
+    rows = pl.DataFrame(found.toArrow()).sort("user", "rank")
+    found.unpersist()
+    assert len(expected)
+    assert_frame_equal(rows, expected.sort("user", "rank"), rel_tol=1e-12, abs_tol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "job", "block_size"),
+    [
+        ("movielens", "dynamic-neighbors", "neighbors", 34_000),
+        ("movielens", "time-usercf", "recommend", 50_000),
+        ("tweets", "dynamic-neighbors", "recommend", 10_000_000),
+        ("tweets", "user-knn", "neighbors", 50_000),
+    ],
+)
+def test_results_equal_those_of_one_machine(request, spread, name, method, job, block_size):
+    events = request.getfixturevalue(name)
+    found = getattr(lately.spark, job)(spread(events), method, block_size=block_size)
+    assert_same(found, getattr(lately.fit(events, method), job)())
+
+
+def test_untidy_events_and_the_options_of_fit(spread, untidy):
+    method, options = (
+        lately.UserKNN(k=3, similarity="msd"),
+        {"now": 1_600_700_000, "scale": (0, 5), "deny": [7]},
+    )
+    expected = method.fit(untidy, **options).recommend(n=12)
+    assert {*expected["source"]} == {"neighbors", "trending"}
+    assert_same(lately.spark.recommend(spread(untidy), method, 12, **options), expected)
+
+
+def test_a_shops_types_of_event_and_returns(spread, untidy):
+    kinds = np.random.default_rng(1).choice(["view", "cart", "purchase", "return"], len(untidy))
+    events, method = untidy.drop("stars").with_columns(event=kinds), lately.TimeUserCF(k=2)
+    expected = method.fit(events).recommend(n=40, repeats=True)
+    assert_same(lately.spark.recommend(spread(events), method, 40, repeats=True), expected)
+
+
+def test_a_saved_model_scores_users_also_after_its_file_is_replaced(spread, movielens, tmp_path):
+    users, path = pl.DataFrame({"user_id": [*range(1, 200), 5000, None]}), tmp_path / "shop.lately"
+    for method in ("auto", "trending"):
+        model = lately.fit(movielens.head(20_000), method)
+        model.save(path)
+        expected = model.recommend(users["user_id"].drop_nulls(), 5, deny=[50])
+        assert_same(lately.spark.score(spread(users), path, 5, deny=[50]), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "call", "message"),
+    [
+        (
+            {},
+            {"method": "mf"},
+            "mf cannot be fitted on Spark. Use one of dynamic-neighbors, time-usercf, user-knn",
+        ),
+        ({}, {"n": 0}, "whole number from 1"),
+        ({}, {"block_size": 1}, "block_size of at least 2"),
+        ({}, {"sheet": 1}, "no option 'sheet'"),
+        ({}, {"user_column": "nobody"}, 'no column "nobody"'),
+        ({}, {"rating_column": "none"}, "no event that has a rating"),
+        ({"stars": pl.lit("good")}, {}, 'The frame, column "stars": cannot read "good" as a rating'),
+    ],
+)
+def test_a_fault_is_named(spread, untidy, change, call, message):
+    with pytest.raises(InputError, match=message):
+        lately.spark.recommend(spread(untidy.with_columns(**change)), **call)
+
+
+def test_killing_a_worker_in_mid_search_changes_nothing(cluster, spread, movielens):
+    status = cluster.spark.sparkContext.statusTracker()
+
+    def searching():
+        stages = filter(None, map(status.getStageInfo, status.getActiveStageIds()))
+        return any(stage.numTasks == 3 * 4 and 3 <= stage.numCompletedTasks < 12 for stage in stages)
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(lately.spark.recommend, spread(movielens), "dynamic-neighbors", block_size=40_000)
+        wait_for(lambda: searching() or job.done(), "the search")
+        assert not job.done()
+        kill(cluster.workers[0])
+        assert_same(job.result(), lately.DynamicNeighbors().fit(movielens).recommend())
+    assert len(status.getExecutorInfos()) == 2  # the driver and one executor
+
+
+def test_the_example_reads_and_writes_parquet(cluster, untidy, tmp_path):
+    untidy.write_parquet(tmp_path / "events.parquet")
+    settings = [f"--conf={name}={value}" for name, value in SETTINGS.items()]
+    command = [HOME / "bin/spark-submit", "--master", "local[2]", *settings, ROOT / "examples/spark_job.py"]
+    done = subprocess.run([*command, "events.parquet", "lists"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    found = pl.read_parquet(tmp_path / "lists/*.parquet")
+    assert_frame_equal(found, lately.DynamicNeighbors().fit(untidy).recommend(), check_row_order=False)
+
+
+@pytest.mark.parametrize(
+    ("before", "advice"),
+    [
+        ("sys.modules['pyspark'] = None", "pip install 'lately[spark]'"),
+        ("os.environ.clear(); os.environ['PATH'] = 'nowhere'", "install Java 17"),
+    ],
+)
+def test_one_sentence_says_what_to_install(before, advice):
+    code = f"import os, sys, lately; {before}; lately.spark"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert advice in done.stderr.splitlines()[-1]
+
+
+def test_importing_lately_does_not_import_spark():
+    code = "import sys; from lately import *; import lately.cli; assert 'pyspark' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
