@@ -45,15 +45,14 @@ def row(table, method):
 
 
 class Spy:
-    """Fits a method, and keeps what it was given and the models."""
+    """Fits a method, and keeps what it was given."""
 
     def __init__(self, method):
-        self.method, self.given, self.models = method, [], []
+        self.method, self.given = method, []
 
     def fit(self, events):
         self.given.append(events)
-        self.models.append(self.method.fit(events))
-        return self.models[-1]
+        return self.method.fit(events)
 
 
 class Fixed:
@@ -84,6 +83,12 @@ def test_popularity_on_public_ratings(data, path, expected):
     assert lately.backtest(data / path, [lately.Popular(liked_only=False)])["ndcg"][0] == pytest.approx(
         expected, abs=5e-5
     )
+
+
+def test_ties_between_items_decide_the_third_decimal_on_small_data(data):
+    events = lately.read(data / "ml-latest-small" / "ratings.csv").to_frame()
+    table = lately.backtest(events.with_columns(-pl.col("item")), [lately.Popular(liked_only=False)])
+    assert table["ndcg"][0] == pytest.approx(0.0737, abs=5e-5)
 
 
 def test_popularity_on_a_public_shop(data):
@@ -155,11 +160,11 @@ def test_trending_wins_only_where_fashion_moves():
 def test_new_users_are_reported_apart():
     events = fashions()
     strangers = events.tail(200).with_columns(user=pl.int_range(1000, 1200))
-    spy = Spy(lately.Trending())
-    comparison = compare(pl.concat([events, strangers.with_columns(rating=5.0)]), [spy])
+    comparison = compare(pl.concat([events, strangers.with_columns(rating=5.0)]), "trending")
     found = row(comparison.table, "trending")
     assert (found["new_users"], found["users"]) == (200, comparison.known["user"].n_unique())
     assert found["users"] <= 150
+    assert set(comparison.users.filter(history=0)["user"]) == set(strangers["user"])
     assert found["new_user_ndcg"] > 0
 
 
@@ -174,6 +179,14 @@ def test_an_own_method_gains_nothing_from_repeating_an_item_or_listing_more():
     methods = [Fixed([60]), Fixed([60, 60, 61]), Fixed(["60"], pandas.DataFrame), Fixed([])]
     once, twice, as_text, empty = lately.backtest(fashions(), methods, n=2)["ndcg"][:4]
     assert once == twice == as_text > empty == 0
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.UInt16])
+def test_the_type_of_the_ids_changes_nothing(kind):
+    typed = fashions().with_columns(pl.col("user", "item").cast(pl.String).cast(kind))
+    for measure in (lately.backtest, lately.replay):
+        found, expected = (measure(events, "dynamic-neighbors") for events in (typed, fashions()))
+        assert_frame_equal(*(table.drop("fit_seconds", strict=False) for table in (found, expected)))
 
 
 @pytest.mark.parametrize("as_given", [lambda e: e.drop("time"), lambda e: e.with_columns(time=START)])

@@ -86,7 +86,9 @@ def backtest(
     on_screen = output is None and sys.stdout.isatty()
     if on_screen:  # in parts, since the whole is too wide for a terminal
         parts = [comparison.table.select("method", *names) for names in _ON_SCREEN]
-        for part in parts if replayed is None else [*parts, replayed.drop("step", "gain", "users")]:
+        for part in (
+            parts if replayed is None else [*parts, replayed.drop("step", "gain_low", "gain_high", "users")]
+        ):
             emit(part.select(column for column in part if column.count()))
             print()
     else:

@@ -61,7 +61,7 @@ class Judge:
         lists = np.full((len(rows), places.max(initial=0) + 1), -1, np.int32)
         lists[owners, places] = items
         users = {
-            "user": self.numbers(asked),
+            "user": asked.series("user"),
             "history": history,
             **metrics.score_lists(lists, wanted.take(rows.astype(np.int32)), self.n)._asdict(),
             "listed": np.bincount(owners, minlength=len(rows)),
@@ -89,14 +89,9 @@ class Judge:
         if np.isnan(errors).any():
             raise InputError("`predict` left some pairs without a prediction. Fall back on a mean for them.")
         fallback = answer["source"] != model.source if isinstance(model, Model) else None
-        users = self.numbers(test.users)[rated.rows()]
-        return pl.DataFrame({"user": users, "error": errors}).with_columns(
+        return pl.DataFrame({"user": pairs[0], "error": errors}).with_columns(
             fallback=pl.lit(fallback, pl.Boolean)
         )
-
-    def numbers(self, users: Ids) -> np.ndarray:
-        """A number for each user that holds through all folds."""
-        return (self.events.ledger or self.events).users.rows(users.series(""))
 
     def _ask(self, model: Recommender, asked: Ids, tested: Ids, known: Ids) -> pl.DataFrame:
         """Each place in the lists: its user's and its own number, its item among both ids, and if filled."""
@@ -130,7 +125,7 @@ class Judge:
 def over_folds(rows: pl.DataFrame, values: pl.Series) -> metrics.Interval:
     """The mean within each `fold` and then over the folds, where one `user` may be in several."""
     weights = 1 / rows.select(pl.len().over("fold")).to_series().to_numpy()
-    return metrics.interval(values.to_numpy(), rows["user"].to_numpy(), weights)
+    return metrics.interval(values.to_numpy(), rows["user"].rank("dense").to_numpy(), weights)
 
 
 def _history_sizes(train: Events, users: Ids) -> np.ndarray:

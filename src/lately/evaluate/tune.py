@@ -146,7 +146,7 @@ def _verdict(before: pl.DataFrame, after: pl.DataFrame, metric: str) -> str:
     old, new = before["value"].to_numpy(), after["value"].to_numpy()
     power = {"mae": 1, "rmse": 2}.get(metric)
     gain = metrics.interval(
-        abs(old) ** power - abs(new) ** power if power else new - old, after["user"].to_numpy()
+        abs(old) ** power - abs(new) ** power if power else new - old, after["user"].rank("dense").to_numpy()
     )
     outcome = "a clear gain" if gain.low > 0 else "which is within noise"
     if gain.high < 0:
