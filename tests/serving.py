@@ -1,21 +1,28 @@
 """A real `lately serve` process, and a small shop for it."""
 
+import multiprocessing
+import os
 import re
-import subprocess
 import sys
 import time
 from functools import cache
+from multiprocessing import forkserver
+from unittest import mock
 from urllib.parse import quote
 
 import httpx
 import polars as pl
 import pytest
+from numba.core.registry import cpu_target
 
 import lately
+from lately.cli import main
 from lately.cli.demo import bookshop
 
 SCRIPT = "<script>document.title='broken'</script><img src=x onerror=\"document.title='broken'\">"
 LATEST = 1_735_200_000  # just after the shop's last event
+
+cpu_target.target_context.refresh()  # numba's own late imports, once for all servers
 
 
 @cache
@@ -36,23 +43,43 @@ def eventually(check, seconds=20):
         time.sleep(0.05)
 
 
+@cache
+def _processes():
+    """Servers are forked from a process that has done the imports, which are most of a start."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["serving", "lately.serve.server", "sqlalchemy.dialects.postgresql", "psycopg"]
+    )
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+        forkserver.ensure_running()
+    return context
+
+
+def _command(words, log, before, env):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    os.environ.update(env)
+    exec(before, {})
+    sys.argv = ["lately", *map(str, words)]
+    main()
+
+
 class Server(httpx.Client):
-    def __init__(self, model, *options, before="", **popen):
+    def __init__(self, model, *options, before="", **env):
         """`before` is code to run in the server's process first."""
         self.model, self.log = model, model.with_name(f"log-{time.monotonic_ns()}")
-        program = f"{before}\nfrom lately.cli import main; main()"
-        words = [sys.executable, "-c", program, "serve", model, "--port", "0", *map(str, options)]
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(words, stderr=log, **popen)
-        eventually(lambda: "Serving" in self.log.read_text() or self.process.poll() is not None, 120)
-        assert self.process.poll() is None, self.log.read_text()
+        self.log.touch()
+        words = ["serve", model, "--port", 0, *options]
+        self.process = _processes().Process(target=_command, args=(words, self.log, before, env), daemon=True)
+        self.process.start()
+        eventually(lambda: "Serving" in self.log.read_text() or not self.process.is_alive(), 120)
+        assert self.process.is_alive(), self.log.read_text()
         super().__init__(
             base_url=re.search(r"http://\S+", self.log.read_text())[0], timeout=90, trust_env=False
         )
 
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        self.process.join()
 
     def ok(self, method, path, **options):
         response = self.request(method, path, **options)

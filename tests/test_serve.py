@@ -1,7 +1,6 @@
 """The routes, against a real server process."""
 
 import io
-import os
 import sqlite3
 import time
 
@@ -59,7 +58,9 @@ def test_other_questions(server):
     similar = model.similar(9, 3).drop("item").rename({"similar": "item"})
     assert server.ok("GET", "/items/9/similar?n=3")["items"] == similar.to_dicts()
     assert "/events" in server.ok("GET", "/openapi.json")["paths"]
-    assert 'lately_request_seconds_count{route="similar",status="200"}' in server.get("/metrics").text
+    server.items(1)
+    for route in ("similar", "recommendations"):
+        assert f'lately_request_seconds_count{{route="{route}",status="200"}}' in server.get("/metrics").text
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_errors_name_the_field(server, path, options, status, field):
 def test_an_events_file_without_times_behind_a_token(serve, tmp_path):  # noqa: F811
     text = "user,item\nann,a/1\nann,b\nbob,a/1\nbob,é c\n"
     (tmp_path / "events.csv").write_text(text)
-    server = serve("--method", "time-usercf", name="events.csv", env=os.environ | {"LATELY_TOKEN": "sesame"})
+    server = serve("--method", "time-usercf", name="events.csv", LATELY_TOKEN="sesame")
     for wrong in ({}, {"Authorization": "Bearer sesam"}):
         assert server.get("/users/ann/recommendations", headers=wrong).status_code == 401
         assert server.delete("/users/ann", headers=wrong).status_code == 401
@@ -162,7 +163,8 @@ def test_an_events_file_without_times_behind_a_token(serve, tmp_path):  # noqa: 
     assert server.ok("GET", "/items/a%2F1/similar?min_shared=1")["items"]
     assert (tmp_path / "events.csv").read_text() == text
     server.process.terminate()
-    assert server.process.wait(20) == 0
+    server.process.join(20)
+    assert server.process.exitcode == 0
 
 
 def test_it_refuses_to_start(server, run, tmp_path):

@@ -1,7 +1,5 @@
 """The web page, in Chromium."""
 
-import os
-
 from playwright.sync_api import expect
 from serving import SCRIPT, serve, shop  # noqa: F401
 
@@ -11,7 +9,7 @@ expect.set_options(timeout=60_000)
 def test_the_page(serve, page, tmp_path):  # noqa: F811
     model = shop("dynamic-neighbors")
     model.save(tmp_path / "shop.lately")
-    server = serve("--refresh-every", 1e6, env=os.environ | {"LATELY_TOKEN": "sesame"})
+    server = serve("--refresh-every", 1e6, LATELY_TOKEN="sesame")
     server.headers["Authorization"] = "Bearer sesame"
     faults, fetched = [], []
     page.on("pageerror", faults.append)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -48,23 +48,19 @@ def lists(
     except InputError as error:
         raise Refusal(_faulty_filter(view, options) or "again", str(error)) from None
     source = "again" if options.again else model.source
-    answers: list[list[Listed]] = []
-    for found, values in zip(rows, scores.tolist(), strict=True):
-        found = found[found >= 0]
-        items, titles = _item_ids(view, data.events.items, found), model.shelf.titles(found)
-        answers.append(
-            [
-                {
-                    "item": item,
-                    "rank": at + 1,
-                    "score": score if score == score else None,
-                    "source": source if score == score else "trending",
-                    "title": titles[at] if titles else None,
-                }
-                for at, (item, score) in enumerate(zip(items, values, strict=False))
-            ]
-        )
-    return answers
+    used = rows >= 0
+    found = rows[used]
+    titles = model.shelf.titles(found) or repeat(None)
+    places = zip(_item_ids(view, data.events.items, found), scores[used].tolist(), titles, strict=False)
+    return [
+        [
+            {"item": item, "rank": rank, "score": score, "source": source, "title": title}
+            if score == score
+            else {"item": item, "rank": rank, "score": None, "source": "trending", "title": title}
+            for rank, (item, score, title) in enumerate(islice(places, length), 1)
+        ]
+        for length in used.sum(1).tolist()
+    ]
 
 
 def similar(view: View, item: str, options: SimilarOptions) -> Rows:

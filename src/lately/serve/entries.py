@@ -64,7 +64,7 @@ def as_events(model: Model, entries: Sequence[Entry]) -> Events | None:
     users, user_rows = _encode([entry.user for entry in entries])
     items, item_rows = _encode([entry.item for entry in entries])
     timed = model.events.timed
-    columns = {"times": np.array([entry.time * timed for entry in entries], np.int64)}
+    columns: dict[str, np.ndarray] = {"times": np.array([entry.time * timed for entry in entries], np.int64)}
     # The log may be older than the model, and its ratings on another scale.
     ratings = np.array([e.rating if _on_scale(model, e.rating) else None for e in entries], np.float64)
     if not np.isnan(ratings).all():

@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 
 from lately.serve import answers
+from lately.serve.batching import Batcher
 from lately.serve.guard import Json
 from lately.serve.schemas import (
     MAX_N,
@@ -22,25 +23,25 @@ from lately.serve.schemas import (
 )
 from lately.serve.service import Service
 
-QUICK_SECONDS = 0.003
-"""A list this quick is made in the event loop: handing it to a thread would cost as much as making it."""
-
 Count = Annotated[int, Query(ge=1, le=MAX_N)]
 
 
 def add_reads(app: FastAPI, service: Service) -> None:
-    # The busiest route reads its own parameters, in a fraction of the time that FastAPI takes.
-    @app.get("/users/{user:path}/recommendations", response_model=OneList, openapi_extra=_list_parameters())
+    batcher = Batcher(service)
+
     async def recommendations(request: Request) -> Response:
         """A user's list. An unknown user gets what is trending."""
-        view, user = service.view, request.path_params["user"]
-        options = _list_options(request.scope["query_string"])
-        plain = options.n <= 100 and options.model_fields_set <= {"n", "repeats"}
-        if plain and service.list_seconds < QUICK_SECONDS and len(view.pending.get(user, ())) < 100:
-            [items] = answers.lists(view, [user], options)
+        user, options = request.path_params["user"], _list_options(request.scope["query_string"])
+        if batcher.takes(user, options):
+            items = await batcher.list_for(user, options.n)
         else:
-            [items] = await run_in_threadpool(answers.lists, view, [user], options)
+            [items] = await run_in_threadpool(answers.lists, service.view, [user], options)
         return Json({"items": items})
+
+    # The busiest route is answered by Starlette alone, which is leaner. FastAPI's twin is for /docs.
+    path = "/users/{user:path}/recommendations"
+    app.router.add_route(path, recommendations)
+    app.get(path, response_model=OneList, openapi_extra=_list_parameters())(recommendations)
 
     @app.post("/recommendations", response_model=OneList | ManyLists)
     def posted_recommendations(asked: ListRequest) -> Response:

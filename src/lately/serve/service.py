@@ -90,7 +90,8 @@ def _warm_up(view: View) -> float:
     user = str(data.events.users.tolist(np.array([data.log.sizes.argmax()]))[0])
     history = [Act.model_construct(item=str(data.events.items.tolist(np.array([0]))[0]))]
     answers.lists(view, [user], ListOptions())
-    answers.lists(view, [user], ListOptions(), history)
-    start = time.thread_time()
-    answers.lists(view, [user], ListOptions(), history)
-    return time.thread_time() - start
+    clock = [time.thread_time()]
+    for _ in range(3):
+        answers.lists(view, [user], ListOptions(), history)
+        clock.append(time.thread_time())
+    return float(np.diff(clock).min())

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.events.ids import Texts
 from lately.events.table import Events
 from lately.model.model import Model
 from lately.serve.entries import as_events, not_yet_in
@@ -31,7 +30,8 @@ class Mark(NamedTuple):
     def of(cls, model: Model) -> "Mark":
         if _TABLE in model.tables:
             return cls(**json.loads(model.tables[_TABLE].tobytes()))
-        return cls(*(not isinstance(ids.values, Texts) for ids in (model.events.users, model.events.items)))
+        users, items = model.events.users.values, model.events.items.values
+        return cls(isinstance(users, np.ndarray), isinstance(items, np.ndarray))
 
     def onto(self, model: Model) -> Model:
         table = np.frombuffer(bytearray(json.dumps(self._asdict()).encode()), np.uint8)

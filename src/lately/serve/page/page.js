@@ -108,6 +108,7 @@ function listed(user, row, before) {
   );
   const explain = reporting(async () => {
     const { reasons } = await call(about(user, `explanation?item=${encodeURIComponent(row.item)}`));
+    reasons.sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
     const parts = reasons.map((reason) => reason.contribution ?? 0);
     const line = ({ reason, detail, contribution }) =>
       html(
@@ -124,16 +125,17 @@ function listed(user, row, before) {
 }
 
 function neighborTable({ neighbors, problem }) {
-  if (!neighbors?.length) return note(problem ?? "None yet.");
+  if (!neighbors?.length) return [note(problem ?? "None yet.")];
   const columns = Object.keys(neighbors[0]).filter((name) => !["rank", "neighbor"].includes(name));
   const cell = (row, name) => html("td", {}, figure(row[name] ?? 0), bar(row[name], neighbors.map((other) => other[name])));
   const link = (user) => html("a", { href: `#${encodeURIComponent(user)}` }, user);
-  return html(
+  const table = html(
     "table",
     {},
     html("tr", {}, ...["user", ...columns].map((name) => html("th", {}, name))),
     ...neighbors.map((row) => html("tr", {}, html("td", {}, link(row.neighbor)), ...columns.map((name) => cell(row, name)))),
   );
+  return columns.includes("trust") ? [table] : [note("Trust and capability come with --method dynamic-neighbors."), table];
 }
 
 async function show() {
@@ -154,7 +156,7 @@ async function show() {
   drawHistory(history);
   $("list").replaceChildren(...(items.length ? items.map((row) => listed(user, row, before)) : [note("Nothing is left to list.")]));
   const table = neighborTable(await neighbors);
-  if (mine === turn) $("neighbors").replaceChildren(table);
+  if (mine === turn) $("neighbors").replaceChildren(...table);
 }
 
 async function add(item, rating) {
