@@ -59,7 +59,7 @@ def test_a_first_run_needs_no_options(run, data):
         ("recommend model --history 5 6 7", lambda model: model.recommend(history=[5, 6, 7])),
         ("neighbors model --user 1", lambda model: model.neighbors(1)),
         ("similar model --item 1 --item 2", lambda model: model.similar([1, 2])),
-        ("explain model --user 1 --item 96", lambda model: model.explain(1, 96)),
+        ("explain model --user 1 --item 91", lambda model: model.explain(1, 91)),
         ("predict model ratings.csv", lambda model: model.predict("ratings.csv")),
     ],
 )

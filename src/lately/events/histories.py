@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lately.kernels.rows import entries_of, gather, group, pointers, sort_within, undo_returns
+from lately.kernels.rows import entries_of, gather, group, pointers, undo_returns
+from lately.kernels.sorting import sort_events
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -28,16 +29,17 @@ class Histories:
     @classmethod
     def build(cls, n_rows: int, rows: np.ndarray, items: np.ndarray, **columns: np.ndarray) -> "Histories":
         """Sort events, given as one int32 row and item each, `times`, and any optional columns."""
-        indptr, order = group(rows, n_rows)
-        items = sort_within(indptr, order, items)
-        repeat = _repeats(indptr, items)
+        indptr, columns = sort_events(n_rows, rows, {"items": items, **columns})
+        repeat = _repeats(indptr, columns["items"])
         if repeat.any():
             places = np.flatnonzero(repeat | np.roll(repeat, -1))
-            among = order[places]
-            keys = [np.nan_to_num(columns[name][among], nan=-np.inf) for name in ABSENT if name in columns]
-            pair = np.cumsum(~repeat[places])
-            order[places] = among[np.lexsort([*reversed(keys), columns["times"][among], pair])]
-        return cls(indptr, items, **{name: gather(values, order) for name, values in columns.items()})
+            keys = [np.nan_to_num(columns[name][places], nan=-np.inf) for name in ABSENT if name in columns]
+            order = places[
+                np.lexsort([*reversed(keys), columns["times"][places], np.cumsum(~repeat[places])])
+            ]
+            for values in columns.values():
+                values[places] = values[order]
+        return cls(indptr, **columns)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

@@ -200,10 +200,9 @@ def _as_integers(ids: Iterable[Any], dtype: np.dtype[Any]) -> tuple[np.ndarray, 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, in linear time where the values lie close together."""
     if len(values) and values.min() >= 0 and (size := int(values.max()) + 1) < min(4 * len(values), 2**31):
-        places = values.astype(np.int32)
-        present = count(places, size) > 0
+        present = count(values, size) > 0
         return np.flatnonzero(present).astype(values.dtype), gather(
-            present.cumsum(dtype=np.int32) - 1, places
+            present.cumsum(dtype=np.int32) - 1, values
         )
     column = pl.Series(values)
     distinct = column.unique().sort()

@@ -22,10 +22,15 @@ def gather(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def count(labels: np.ndarray, n_labels: int) -> np.ndarray:
-    """`np.bincount`, without its 64-bit copy of `labels`."""
-    counts = np.zeros(n_labels, np.int64)
-    _count(labels, counts)
-    return counts
+    """`np.bincount`, on all threads and without its 64-bit copy of `labels`."""
+
+    def tally(start: int, stop: int) -> np.ndarray:
+        counts = np.zeros(n_labels, np.int64)
+        _count(labels[start:stop], counts)
+        return counts
+
+    totals: np.ndarray = np.sum(run_blocks(tally, len(labels), max(4 * _BLOCK, 16 * n_labels)), axis=0)
+    return totals
 
 
 @kernel
@@ -47,29 +52,6 @@ def _place(labels: np.ndarray, cursors: np.ndarray, order: np.ndarray) -> None:
     for at in range(len(labels)):
         order[cursors[labels[at]]] = at
         cursors[labels[at]] += 1
-
-
-def sort_within(indptr: np.ndarray, order: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Sort each row of `order` by its `columns`, in place and stably. Return the sorted columns."""
-    result = np.empty(len(order), np.int32)
-    column_bits = int(columns.max(initial=0)).bit_length()
-
-    def sort(first: int, last: int) -> None:
-        # numpy's vectorized sort of row, column and place packed into one number beats any loop of ours.
-        start, stop = indptr[first], indptr[last]
-        place_bits = int(stop - start).bit_length()
-        keys = np.repeat(np.arange(last - first) << column_bits, np.diff(indptr[first : last + 1]))
-        keys |= columns.take(order[start:stop])
-        keys <<= place_bits
-        keys |= np.arange(stop - start)
-        keys.sort()
-        order[start:stop] = order[start:stop].take(keys & ((1 << place_bits) - 1))
-        result[start:stop] = (keys >> place_bits) & ((1 << column_bits) - 1)
-
-    spare_bits = 63 - column_bits - len(order).bit_length()
-    rows_a_block = max(1, (len(indptr) << 16) // max(len(order), 1))
-    run_blocks(sort, len(indptr) - 1, min(rows_a_block, 1 << spare_bits))
-    return result
 
 
 def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -202,6 +202,8 @@ class Model:
         scorer = self._again if again else self.scorer
         if query.log.sizes[0] and row in scorer.score(query, np.arange(self.data.n_items) == row).items:
             reasons = scorer.explain(query, row)
+        elif again:
+            raise InputError(f"This user has not had item {plain_id(item)!r}, so --again never lists it.")
         else:
             why = "Nothing in this history points to it" if query.log.sizes[0] else "This user is new"
             detail = f"{why}, so it has no score and can only fill a list: {fans(self.data, row)}."

@@ -8,7 +8,8 @@ import numpy as np
 
 from lately.events.histories import Histories
 from lately.kernels.blend import describe
-from lately.kernels.rows import count, row_sums, sort_within
+from lately.kernels.rows import count, row_sums
+from lately.kernels.sorting import sort_events
 from lately.model.data import Stats
 
 _SAMPLE = 6_000_000  # events; what is learned about leading items gains little from more
@@ -123,13 +124,10 @@ def sample_of(histories: Histories) -> Histories:
 
 def in_time_order(histories: Histories) -> np.ndarray:
     """The order that sorts each row by time, and events at one time at random rather than by id."""
-    order, times = np.arange(len(histories.items), dtype=np.int32), histories.times
+    order, times, rows = np.arange(len(histories.items), dtype=np.int32), histories.times, histories.rows()
     if len(order):
-        sort_within(
-            histories.indptr,
-            order,
-            np.random.default_rng(0).integers(1 << 15, size=len(order), dtype=np.int32),
-        )
-        tick = 1 + (np.ptp(times) >> 31)
-        sort_within(histories.indptr, order, ((times - times.min()) // tick).astype(np.int32))
+        chance = np.random.default_rng(0).integers(1 << 15, size=len(order), dtype=np.int32)
+        ticks = ((times - times.min()) // (1 + (np.ptp(times) >> 31))).astype(np.int32)
+        for key in (chance, ticks):
+            order = sort_events(len(histories), rows, {"items": key[order], "order": order})[1]["order"]
     return order
