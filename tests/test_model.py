@@ -65,6 +65,16 @@ def test_a_history_in_any_form(model):
         assert_frame_equal(model.recommend(history=history).drop("user"), expected.drop("user"))
 
 
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_file_of_ids_works_wherever_ids_do(model, tmp_path, kind):
+    best, second = model.recommend(1, 2)["item"]
+    (tmp_path / "ids.txt").write_text(f"{best}\n")
+    file = kind(tmp_path / "ids.txt")
+    assert model.recommend(1, 1, deny=file)["item"][0] == second
+    assert METHOD.fit(RATINGS, deny=file).recommend(1, 1)["item"][0] == second
+    assert best not in model.update(remove_items=file).items
+
+
 def test_unrated_rows_are_dropped_and_counted(model, caplog):
     unrated = RATINGS.head(7).with_columns(rating=None, item=pl.col("item") + 1000)
     mixed = METHOD.fit(pl.concat([RATINGS, unrated]), items=ITEMS)

@@ -1,5 +1,6 @@
 """Which items a list may show."""
 
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from lately.errors import InputError
 from lately.events.histories import SECOND
-from lately.events.ids import id_list
+from lately.events.ids import Ids, id_list
 from lately.events.reading import read_ids
 from lately.kernels.lists import Rules
 from lately.model.data import Data
@@ -23,7 +24,7 @@ _SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800, "y": 31_55
 
 class Filters(TypedDict, total=False):
     allow: Any
-    """Only these items: ids, or the `Path` of a file with one a line."""
+    """Only these items: ids, or the path of a file with one a line."""
     deny: Any
     """Not these items."""
     category: str | Sequence[str] | None
@@ -83,7 +84,9 @@ class Shelf:
         return [title or None for title in self.catalog.titles.tolist(self.catalog_rows[items])]
 
     def _flags(self, ids: Any) -> np.ndarray:
-        rows = self.data.events.items.rows(read_ids(ids) if isinstance(ids, os.PathLike) else id_list(ids))
+        rows = self.data.events.items.rows(listed_ids(ids, self.data.events.items))
+        if len(rows) and rows.max() < 0:
+            logging.getLogger("lately").warning("The model knows none of the items in an allow or deny list.")
         flags = np.zeros(self.data.n_items, bool)
         flags[rows[rows >= 0]] = True
         return flags
@@ -103,6 +106,12 @@ class Shelf:
                 raise InputError(f"There is no category {name!r}. The nearest are: {nearest}.")
         hits = np.append(0, np.isin(folded, [name.casefold() for name in wanted])[members].cumsum())
         return hits[indptr[1:]] > hits[indptr[:-1]]  # type: ignore[no-any-return]
+
+
+def listed_ids(given: Any, known: Ids) -> Sequence[Any]:
+    """One id, many, or those of a file. A lone string names a file only if there is one, and no such id."""
+    names_file = isinstance(given, str) and known.rows([given])[0] < 0 and os.path.isfile(given)  # noqa: PTH113
+    return read_ids(given) if names_file or isinstance(given, os.PathLike) else id_list(given)
 
 
 def _last_events(data: Data) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from lately.errors import InputError
-from lately.events.ids import id_list, plain_id
+from lately.events.ids import plain_id
 from lately.events.reading import ReadOptions, Source, parse_time, read
 from lately.model.data import Data, Givens
+from lately.model.filters import listed_ids
 from lately.model.model import Model
 from lately.model.scorer import Scorer, Tables
 
@@ -73,13 +74,13 @@ class Method(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_
         deny, store = options.pop("deny", None), options.pop("store_neighbors", False)
         if scale is not None and not (len(scale) == 2 and -math.inf < scale[0] <= scale[1] < math.inf):
             raise InputError(f"The scale {scale} is not a lowest and a highest rating. Give one like (1, 5).")
+        events = read(source, **options)  # type: ignore[misc]
         givens = Givens(
             None if now is None else parse_time(now),
             None if scale is None else (float(scale[0]), float(scale[1])),
             None if liked is None else float(liked),
-            () if deny is None else sorted({str(plain_id(item)) for item in id_list(deny)}),
+            () if deny is None else sorted({str(plain_id(item)) for item in listed_ids(deny, events.items)}),
         )
-        events = read(source, **options)  # type: ignore[misc]
         if givens.now is not None:
             if not events.timed:
                 raise InputError("These events have no times, so there is no `now` to set. Leave it out.")

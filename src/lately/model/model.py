@@ -20,7 +20,7 @@ from lately.kernels.threads import run_blocks
 from lately.model import asking
 from lately.model.again import Again, learn_again
 from lately.model.data import Data, Givens
-from lately.model.filters import Filters, Shelf
+from lately.model.filters import Filters, Shelf, listed_ids
 from lately.model.lists import NOTHING, Lists, block_size, rank
 from lately.model.queries import Queries
 from lately.model.ratings import FALLBACKS, predict_ratings
@@ -223,7 +223,10 @@ class Model:
 
         Histories, trends and neighbors are as after a fresh fit. What a method has learned stays as it is.
         """
-        users, items = id_list(remove_users), id_list(remove_items)
+        users, items = (
+            listed_ids(remove_users, self.events.users),
+            listed_ids(remove_items, self.events.items),
+        )
         events = survivors = self.events.without(users, items) if len(users) or len(items) else self.events
         givens = self.givens
         if source is not None:
