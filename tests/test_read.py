@@ -26,7 +26,7 @@ def rows(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    "case",
     [
         (f"userId,movieId,rating,timestamp\n1,2,4.5,{T}", (1, 2, 4.5, WHEN)),
         (f"user_id:token\titem_id:token\trating:float\ttimestamp:float\n1\t2\t3\t{T}.0", (1, 2, 3, WHEN)),
@@ -72,10 +72,24 @@ def rows(tmp_path):
         (f"1,2268318,2520377,pv,{T}", (1, 2268318, 1.0, WHEN)),
         ("1,0439023483,4", (1, "0439023483", 4)),
         ("ann,tea", ("ann", "tea")),
+        ("1,2021-03-14T10:20:30.000Z,214536502,0\n" * 2, *[(1, 214536502, WHEN)] * 2),
+        ("1\t\t5\t\t0.219\n1\t\t7\t\t-9.281", (1, 5, 0.219), (1, 7, -9.281)),
+        ("11,22,3,8.97,2021-03-14", (11, 22, DAY)),
+        ("11,22,8.00,2021-03-14", (11, 22, DAY)),
+        (f"0,1,2,3\n11,22,4,{T}", (11, 22, 4, WHEN)),
+        (",0,1,2\n0,7,70,4\n1,7,80,5\n2,8,70,3", (7, 70, 4), (7, 80, 5), (8, 70, 3)),
+        ("0,1,2\n0,70,4", (0, 1, 2), (0, 70, 4)),
+        ("N° client;Référence produit;Note;Date\n1;2;4,5;14 mars 2021", (1, 2, 4.5, DAY)),
+        ("user,item,note\n1,2,gift", (1, 2)),
+        ("Billing Email,Lineitem name,Lineitem sku\na@x.org,Tea,", ("a@x.org", "Tea")),
+        ("user,item,rating\n1,2,4/5\n1,3,4.5 out of 5 stars", (1, 2, 4), (1, 3, 4.5)),
+        ('{"user":{"0":1,"7":2},"item":{"0":"a","7":"b"}}', (1, "a"), (2, "b")),
+        ('{"columns":["user","item"],"index":[0,7],"data":[[1,"a"],[2,"b"]]}', (1, "a"), (2, "b")),
     ],
 )
-def test_columns_of_real_exports(rows, text, expected):
-    assert rows(text) == [expected]
+def test_columns_of_real_exports(rows, case):
+    text, *expected = case
+    assert rows(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -104,6 +118,9 @@ def test_leading_row_numbers_are_not_users(rows):
         ),
         ("11,22,3,4\n11,23,4,5", '"column 3" or "column 4".*--rating-column'),
         ("536365,85123A,6000,17850\n536365,71053,8000,17850", "--user-column and --item-column"),
+        (",".join(["74", "-7.82", "99"] * 9), "one row for each user and item.*--user-column"),
+        ("customer_id,email,item\n,a@x.org,1", 'no events.*user = "customer_id".*--user-column'),
+        ("user,item,rating\n1,2,4/5\n1,3,4/10", r'cannot read "4/5".*leave it empty\.$'),
         ("who,what\n1,2", 'which column is the user, among "who", "what".*--user-column'),
     ],
 )
@@ -134,12 +151,47 @@ def test_columns_by_name_or_position_or_not_at_all(rows):
         "2021/3/14 10:20:30", "14/03/2021 10:20:30", "3/14/21 10:20:30 AM", "14.03.2021, 10:20:30",
         "14-Mar-21 10:20:30", "14 MARCH 2021 10:20:30", "March 14th, 2021 at 10:20:30 am",
         "Sun, 14 Mar 2021 10:20:30 GMT", "14/Mar/2021 10:20:30 +0000", "2021年3月14日 10:20:30",
+        "14. März 2021 10:20:30", "14-Mrz-21 10:20:30", "Sun Mar 14 11:20:30 CET 2021",
+        "Sun Mar 14 2021 11:20:30 GMT+0100 (Central European Standard Time)",
     ],
 )  # fmt: skip
 def test_spellings_of_a_time(rows, spelling, monkeypatch):
     monkeypatch.setenv("TZ", "America/New_York")
     assert rows(f"user;item;time\n1;2;{spelling}") == [(1, 2, WHEN)]
     assert parse_time(str(spelling)) == T * 10**6
+
+
+def test_months_in_german_and_french(rows):
+    german = "Januar Februar März April Mai Juni Juli August September Oktober November Dezember"
+    french = "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc."
+    for months in (german, french):
+        text = "user;item;date\n" + "".join(f"1;2;6 {month} 2021\n" for month in months.split())
+        assert [when.month for (when,) in rows(text, "time")] == [*range(1, 13)]
+
+
+def test_a_bare_hour_is_not_the_day(rows):
+    assert rows("user,item,time\n1,2,2021-03-14 10", "time") == [(DAY.replace(hour=10),)]
+
+
+@pytest.mark.parametrize(("mark", "count", "unrated"), [(0, 60, 60), (-1, 60, 60), (0, 25, 0), (0, 2, 0)])
+def test_a_number_that_means_no_rating(rows, mark, count, unrated):
+    ratings = [mark] * count + [*range(1, 11)] * 3
+    found = rows("user,item,rating\n" + "".join(f"1,{n},{r}\n" for n, r in enumerate(ratings)), "rating")
+    assert (found.count((None,)), found.count((mark,))) == (unrated, count - unrated)
+
+
+@pytest.mark.parametrize("guest", ["NA", "NULL", "nan"])
+def test_guests_are_not_one_busy_customer(rows, guest):
+    start = "customer,item\n17850,1\n13047,1\n"
+    assert rows(start + f"{guest},2\n" * 5) == [(13047, 1), (17850, 1)]
+    assert (guest, 2) in rows(start + f"{guest},2\n")
+    assert (guest, 2) in rows(start + "ann,1\n" + f"{guest},2\n" * 5)
+
+
+def test_spellings_of_a_cancelled_order(rows):
+    statuses = ["wc-cancelled", "Cancelled by customer", "Storniert", "Annulée", "partially_refunded", "paid"]
+    text = "user,item,status\n" + "".join(f"1,{n},{status}\n" for n, status in enumerate(statuses))
+    assert rows(text, "item") == [(4,), (5,)]
 
 
 def test_one_time_of_any_type():

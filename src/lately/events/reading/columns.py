@@ -8,7 +8,7 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.histories import DAY, SECOND
-from lately.events.reading.headerless import by_content
+from lately.events.reading.headerless import by_content, like_ratings
 from lately.events.reading.kinds import are_usual_types
 from lately.events.reading.names import NAMES, matches, plain
 from lately.events.reading.options import ReadOptions
@@ -81,6 +81,10 @@ def _by_name(head: pl.DataFrame, role: str, found: dict[str, str], options: Read
         if column.dtype == pl.List and role not in (*IDS, "category"):  # only within a list of events
             return any(head[found[id_]].dtype == pl.List for id_ in IDS)
         match role:
+            case "item" if "sku" in plain(name):  # a shop that keeps none still exports the column
+                return column.count() > 0 or head.is_empty()
+            case "rating" if plain(name) == "note":  # French for a rating, English for a remark
+                return like_ratings(column)
             case "time":
                 return not is_clock(column)
             case "event":

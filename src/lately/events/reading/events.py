@@ -7,6 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from lately.errors import InputError
+from lately.events.histories import DAY
 from lately.events.reading.columns import find_columns
 from lately.events.reading.items import commonest, read_catalog
 from lately.events.reading.kinds import weigh
@@ -14,6 +15,7 @@ from lately.events.reading.options import ReadOptions, Source
 from lately.events.reading.raw import counted, quoted
 from lately.events.reading.rows import clean_rows
 from lately.events.reading.sources import open_source
+from lately.events.reading.values import mark_of_unrated
 from lately.events.table import Events
 
 log = logging.getLogger("lately")
@@ -55,6 +57,9 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
             f"{name} has no events: it is empty. Give a table with a user and an item in each row."
         )
     columns = {role: column for role, column in tables[0][1].items() if role != "order"}
+    said = ", ".join(
+        f"{role} = {quoted([column]) if tables[0][0].named else column}" for role, column in columns.items()
+    )
     rows = clean_rows(tables, options)
     frame, notes, weights = rows.frame, rows.notes, None
     if "event" in columns:
@@ -64,23 +69,26 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
             f"{name} has no column of event types for --event-weight. Name it with --event-column."
         )
     if frame.is_empty():
-        raise InputError(" ".join([f"{name} has no events.", *notes, *rows.losses, "Check the columns."]))
+        fix = f"Check the columns ({said}), and name others with --user-column or --item-column."
+        raise InputError(" ".join([f"{name} has no events.", *notes, *rows.losses, fix]))
     if "quantity" in frame.columns:
         frame = frame.with_columns(pl.col("quantity").replace(0, None))
+    if "rating" in columns and (mark := mark_of_unrated(frame["rating"])) is not None:
+        frame = frame.with_columns(pl.col("rating").replace(mark, None))
+        notes.append(f"Took {mark:g} to mean no rating, as it is far commoner than low ratings.")
     if "rating" in columns and (unrated := frame["rating"].null_count()):
         notes.append(f"No rating in {counted(unrated, 'row')}.")
     if "time" not in frame.columns:
         notes.append("No time column, so all events count as equally recent.")
-    said = (
-        f"{role} = {quoted([column]) if tables[0][0].named else column}" for role, column in columns.items()
-    )
+    elif frame["time"].head(1000).is_between(0, 365 * DAY).all() and (frame["time"] < 365 * DAY).all():
+        notes.append("The times are small numbers, taken as seconds. If not so, give --time-column none.")
     events = Events.from_frame(
         frame.drop("event", "title", "category", strict=False),
         text_ids=rows.text_ids,
         catalog=commonest(frame, columns.get("category", "")),
         event_weights=weights,
         notes=[
-            f"Columns: {', '.join(said)}{'' if 'rating' in columns else '; no ratings'}.",
+            f"Columns: {said}{'' if 'rating' in columns else '; no ratings'}.",
             *notes,
             *rows.losses,
         ],

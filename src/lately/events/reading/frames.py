@@ -17,6 +17,7 @@ from lately.events.reading.unpack import Data, decode, start_of
 MAX_ROWS = 500_000_000
 _KEYS_WITHIN = 20_000  # lines of JSON
 _NOT_JSON = "this is not a JSON object. Correct it"
+_FROM_PANDAS = re.compile(rb'\s*\{\s*("columns":\s*\[|"[^"]*":\s*\{\s*"\d+":)')  # to_json: split, columns
 
 
 def read_frame(name: str, rows: pl.LazyFrame, *, text: bool = False) -> Raw:
@@ -90,12 +91,14 @@ def read_json(name: str, data: Data, encoding: str | None) -> Raw:
             lines.filter(pl.col("line").str.contains(r"\S")).select("number").collect()["number"].gather(rows)
         )
 
+    if encoding or _FROM_PANDAS.match(start_of(data, 200)):
+        return careful()
     try:
         quick = scan(data)
     except pl.exceptions.PolarsError:
         return careful()
     raw = replace(quick, load=load, unit="line", numbers=line_numbers)
-    return careful() if encoding else raw
+    return raw
 
 
 def _unglobbed(data: Data) -> str | bytes:
@@ -122,7 +125,17 @@ def _records(text: str) -> tuple[str, list[tuple[int, Any]]]:
         except (ValueError, RecursionError):
             return None
 
-    if (whole := parsed(text)) is not None:
+    match whole := parsed(text):
+        case {"columns": list(names), "data": list(rows)}:
+            whole = [
+                dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row
+                for row in rows
+            ]
+        case dict() if whole and all(
+            isinstance(v, dict) and all(map(str.isdecimal, v)) for v in whole.values()
+        ):
+            whole = [{name: whole[name].get(row) for name in whole} for row in next(iter(whole.values()))]
+    if whole is not None:
         return "record", list(enumerate(whole if isinstance(whole, list) else [whole], 1))
     lines = enumerate((line.strip().rstrip(",") for line in re.split("\r\n?|\n", text)), 1)
     return "line", [(n, parsed(line)) for n, line in lines if not re.fullmatch(r"[][]?|(//|#|```).*", line)]

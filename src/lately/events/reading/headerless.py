@@ -10,6 +10,8 @@ from lately.events.reading.raw import FORMATS, Raw
 from lately.events.reading.times import looks_like_times
 from lately.events.reading.values import as_numbers, cleaned
 
+_WIDEST = 20
+
 
 def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dict[str, str]:
     """Columns for the roles that the caller has not settled."""
@@ -23,15 +25,20 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
                 raise raw.tie(role, names)
             found[role] = free.pop(free.index(names[0]))
 
-    # A long id can pass for a Unix time, so a time in an id's place needs more to show for it.
+    if wanted and len(free) > _WIDEST:
+        raise InputError(
+            f"{raw.name} has {len(free)} columns and no header. If it has a column for each item, rewrite it "
+            "with one row for each user and item. If not, give --user-column and --item-column."
+        )
+    # A long id can pass for a Unix time, so a date comes first, and an id's place needs more to show for it.
     times = [name for name in free if looks_like_times(head[name])]
     varied = [name for name in times if len(free) > 3 and head[name].n_unique() * 2 > len(head)]
-    leading = [name for name in times if name in varied or not as_numbers(head[name]).is_finite().any()]
-    take("time", [name for name in times if name not in free[: len(wanted)]] or leading)
+    dates = [name for name in times if not as_numbers(head[name]).is_finite().any()]
+    take("time", dates or [name for name in times if name not in free[: len(wanted)]] or varied)
     if (
         len(free) > len(wanted) > 0
         and _counts_rows(head[free[0]])
-        and not _like_ratings(head[free[len(wanted)]])
+        and not like_ratings(head[free[len(wanted)]])
     ):
         free.pop(0)
     take("event", [name for name in free[len(wanted) :] if are_usual_types(head[name])])
@@ -39,7 +46,9 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
     ids = (codes if len(codes) >= len(wanted) else free)[: len(wanted)]
     if ids and "user" in wanted and _most(head[ids[0]], r"\S \S+ \S+ \S", 0.3):
         raise InputError(f"{raw.name} is not a table: it reads like prose. {FORMATS}")
-    take("rating", [name for name in free if name not in ids and _like_ratings(head[name])])
+    rest = [name for name in free if name not in ids]
+    if not any(_like_prices(head[name]) for name in rest):  # beside a price, small numbers are quantities
+        take("rating", [name for name in rest if like_ratings(head[name])])
     unused = [name for name in free if name not in ids]
     if wanted and sum(name in codes and not _most(head[name], " ", 0.2) for name in unused) > 1:
         raise raw.tie(wanted[-1], [name for name in free if name in codes])
@@ -64,12 +73,18 @@ def _counts_rows(column: pl.Series) -> bool:
     return len(numbers) > 2 and numbers[0] in (0, 1) and (numbers.diff().drop_nulls() == 1).all()
 
 
-def _like_ratings(column: pl.Series) -> bool:
-    """Whole or half steps up to 10. Prices have cents, and quantities are mostly 1."""
+def _like_prices(column: pl.Series) -> bool:
+    return _most(column, r"^\d+[.,]\d\d$") and (as_numbers(column) > 5).any()
+
+
+def like_ratings(column: pl.Series) -> bool:
+    """Up to 10, in whole or half steps or on both sides of 0. Quantities are mostly 1."""
     numbers = as_numbers(column).drop_nulls()
     values = numbers.filter(numbers.is_finite())
-    if len(values) * 2 <= len(numbers) or not ((values.abs() <= 10) & (values * 2 % 1 == 0)).all():
+    if len(values) * 2 <= len(numbers) or (values.abs() > 10).any():
         return False
+    if (values * 2 % 1 != 0).any():
+        return 0.2 < (values < 0).sum() / len(values) < 0.8
     if len(values) > 1 and (values == 0).all():
         return False
     ones, twos, fives = (int((values == value).sum()) for value in (1, 2, 5))

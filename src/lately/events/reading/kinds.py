@@ -13,7 +13,7 @@ from lately.events.reading.values import cleaned, tidy_ids
 
 _PURCHASE = "purchased?|transaction|buy|bought|order(ed|completed|placed)?|sale|sold|checkoutcompleted"
 _RETURN = "(order|item|product)?(return(ed)?|refund(ed)?|cancel(l?ed|l?ation)?)"
-_CANCELLED = "cancell?ed|refunded|void(ed)?|failed"
+_CANCELLED = "cancell?ed|refunded|void(ed)?|failed|storniert|erstattet|annulée?|remboursée?|cancelad[oa]"
 _USUAL_WEIGHTS = {
     "(page|product|item|detail)?(view(ed)?|click(ed)?)(item|product)?|pv|selectitem": 1.0,
     "(play|listen|watch|read|borrow|loan|rent)(ed)?": 1.0,
@@ -37,7 +37,7 @@ def are_usual_types(column: pl.Series) -> bool:
 def drop_cancelled(rows: pl.DataFrame) -> pl.Series:
     """Which rows belong to a cancelled order. Some exports give the status on an order's first line only."""
     shop = "quantity" in rows.columns  # a library's returned book was still read
-    words = f"(?i)^({_CANCELLED}{'|returned' if shop else ''})$"
+    words = f"(?i)^(wc-|order[ _])?({_CANCELLED}{'|returned' if shop else ''})([ _]by[ _].*)?$"
     cancelled = by_value(rows["status"], lambda status: cleaned(status).str.contains(words))
     if "order" in rows.columns:
         by_order = pl.when(pl.col("order").is_not_null()).then(pl.col("status").forward_fill().over("order"))

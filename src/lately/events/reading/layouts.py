@@ -29,6 +29,19 @@ _PARTS = [
     (r"\d\d", "%y"),
 ]
 _WORDS = r"%[.#]?\w|GMT|UTC|T|\bat\b|(?<=%d)(st|nd|rd|th)|[年月日]"
+# What polars cannot parse, and the same as it can: German and French months, zones by name, a bare hour.
+_MONTHS = {
+    "Jan": "j[aä]n", "Feb": "f[eé][bv]", "Mar": "m[aä]?r[sz]?", "Apr": "a[pv]r", "May": "mai",
+    "Jun": "jui?n", "Jul": "jui?l", "Aug": "ao[uû]|aug", "Sep": "sep", "Oct": "o[ck]t", "Nov": "nov",
+    "Dec": "d[eé][cz]",
+}  # fmt: skip
+_ZONES = {"CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
+_RESPELLINGS = {
+    r" \(.*\)$": "",
+    r"^(\d{4}-\d\d-\d\d[ T]\d\d)$": "$1:00",
+    **{rf"(?i)\b({start})[a-zäéû]*\.?": month for month, start in _MONTHS.items()},
+    **{rf" {zone}\b": f" {hours:+03}00" for zone, hours in _ZONES.items()},
+}
 
 
 class AmbiguousDate(Exception):
@@ -41,7 +54,15 @@ def layout_of(value: str) -> str | None:
     for pattern, part in _PARTS:
         value = re.sub(pattern, part, value, count=1)
     whole = all(re.search(part, value) for part in ("%[Yy]", "{}|%[mbB]", "{}|%d"))
+    whole &= len(re.findall("%[Yy]", value)) == 1 and not re.search(r"(%d|\{}).*%d", value)
     return value if whole and not re.search(r"\w", re.sub(_WORDS, "", value)) else None
+
+
+def respelled(text: pl.Series) -> pl.Series:
+    if text.str.contains(r"\d[ .-].*\d").any():
+        for pattern, replacement in _RESPELLINGS.items():
+            text = text.str.replace(pattern, replacement)
+    return text
 
 
 def parse(text: pl.Series, layout: str) -> pl.Series:

@@ -8,9 +8,11 @@ from functools import lru_cache
 from lately.events.reading.options import ReadOptions
 
 _ID = "(u?u?id|idx|no|nr|num|nummer|number|key|code|ref|hash)"
+_ID_OF = "(id|no?|num|numero|code|codigo|ref|reference)(de|du|del)?"
 _USER = (
     "(user|usr|customer|cust|client|reviewer|visitor|member|shopper|buyer|patron|reader|listener|viewer"
-    "|subscriber|player|student|learner|borrower|rater|guest|consumer|household|kunden?|cliente|usuario)"
+    "|subscriber|player|student|learner|borrower|rater|guest|consumer|household|kunden?|cliente|usuario"
+    "|utilisateur|(be)?nutzer)"
 )
 _ITEM = (
     "(item|product|prod|movie|film|book|track|song|article|business|game|anime|video|recipe|beer|joke"
@@ -30,15 +32,15 @@ _EVENT = (
 # For each role, patterns from the surest to the last resort. Two matches of one pattern are a tie.
 NAMES = {
     "user": [
-        f"{_USER}(unique|pseudo)?{_ID}|id{_USER}|uid|fullvisitorid",
+        f"{_USER}(unique|pseudo)?{_ID}|{_ID_OF}{_USER}|uid|fullvisitorid",
         f"{_USER}|u",
         f"(account|person|profile|contact|author|steam|distinct){_ID}",
-        f"({_USER}|contact)?e?mail(address)?",
+        f"({_USER}|contact|billing)?e?mail(address)?",
         f"({_USER}|(review)?profile)name|account|person|login",
         f"(user)?(session|anonymous|device|cookie|visit){_ID}?",
     ],
     "item": [
-        f"{_ITEM}{_ID}|id{_ITEM}|iid|(lineitem|variant|product|item)?sku{_ID}?|asin|isbn(10)?",
+        f"{_ITEM}{_ID}|{_ID_OF}{_ITEM}|iid|(lineitem|variant|product|item)?sku{_ID}?|asin|isbn(10)?",
         f"{_ITEM}|i",
         f"{_OTHER_ITEM}{_ID}|parentasin|isbn13|ean|upc|gtin|barcode|tconst|imdbid",
         f"(line)?{_ITEM}(name|title|description)|title",
@@ -46,7 +48,8 @@ NAMES = {
     ],
     "rating": [
         f"({_ITEM}|user|my|review|star|overall|customer)?(ratings?|stars?)(value)?|(review)?overall"
-        "|(user|my|review)?score|bewertung|valoracion"
+        "|(user|my|review)?score|bewertung|valoracion",
+        "note",
     ],
     "time": [
         "unix.*time.*|(time(stamp)?)?(unix|epoch)(ms|s|seconds)?",
@@ -58,11 +61,17 @@ NAMES = {
         "type|kind",
     ],
     "quantity": [
-        "(lineitem|item|order|product|net)?(quantity|qty)(ordered|sold|purchased)?|units(sold)?|menge|quantite"
+        "(lineitem|item|order|product|net)?(quantity|qty)(ordered|sold|purchased)?|units(sold)?"
+        "|menge|anzahl|quantite|qte|cantidad"
     ],
-    "status": ["(order|financial)status", "status"],
+    "status": ["(order|financial|bestell)status", "status|statut"],
     "order": [f"(order|invoice){_ID}?", "name"],
-    "title": [f"(line)?{_ITEM}(name|title)", "title", f"{_ITEM}?(description|desc)|bezeichnung", _ITEM],
+    "title": [
+        f"(line)?{_ITEM}(name|title)",
+        "title",
+        f"{_ITEM}?(description|desc)|bezeichnung|designation",
+        _ITEM,
+    ],
     "category": [f"{_ITEM}?(categor(y|ies)|genres?)(name|code)?", "(main|primary)category|department"],
 }
 
@@ -90,6 +99,10 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[in
     """The row where the table starts, below any titles, and whether that row names the columns."""
     given = {plain(str(v)) for key, v in options.items() if key.endswith("_column") and v is not None}
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows[:50]]
+    # pandas numbers columns that have no name. No event starts with a gap, or has 3 where others have a time.
+    numbered = len(filled) > 1 and filled[0] == [*map(str, range(max(len(filled[0]), 3)))]
+    if numbered and (not rows[0][0] or (len(filled[0]) > 3 and len("".join(filled[1][-1:])) > 7)):
+        return 1, False
     usual = sorted(len(cells) for cells in filled if cells)
     start = next((at for at, cells in enumerate(filled) if cells), 0)
     titled = None

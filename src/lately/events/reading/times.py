@@ -9,7 +9,15 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.histories import DAY, SECOND
 from lately.events.reading.frames import series
-from lately.events.reading.layouts import DAY_FIRST, MONTH_FIRST, AmbiguousDate, layout_of, parse, parse_any
+from lately.events.reading.layouts import (
+    DAY_FIRST,
+    MONTH_FIRST,
+    AmbiguousDate,
+    layout_of,
+    parse,
+    parse_any,
+    respelled,
+)
 from lately.events.reading.raw import quoted
 from lately.events.reading.values import Faults, cleaned, scaled, ungrouped
 
@@ -38,7 +46,7 @@ def read_times(column: pl.Series, time_format: str | None, from_text: bool, faul
     except AmbiguousDate as doubt:
         value, layouts = doubt.args
         choices = " or ".join(f"--time-format '{layout}'" for layout in layouts)
-        row = (cleaned(column) == value).arg_true()[0]
+        row = (cleaned(column) == value).arg_max() or 0
         raise faults.error(row, "time", "{} could be day first or month first. Give " + choices) from None
     if times.has_nulls():
         blank = cleaned(column.set(times.is_not_null(), None)).is_null() & times.is_null()
@@ -58,7 +66,7 @@ def looks_like_times(column: pl.Series) -> bool:
     numbers = values.cast(pl.Float64, strict=False)
     if numbers.count() * 2 > len(values):
         return any(1e8 <= _middle(numbers) / scale < 2.2e9 for scale in (1, 1e3, 1e6, 1e9))
-    return sum(layout_of(value) is not None for value in values) * 2 > len(values)
+    return sum(layout_of(value) is not None for value in respelled(values)) * 2 > len(values)
 
 
 def is_clock(column: pl.Series) -> bool:
@@ -88,7 +96,11 @@ def _convert(column: pl.Series, time_format: str | None, from_text: bool) -> pl.
         reals = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         numbers = reals if reals.count() > numbers.count() else numbers
     times = _from_numbers(numbers, time_format, from_text)
-    dates = parse_any(text.set(numbers.is_not_null(), None))
+    text = text.set(numbers.is_not_null(), None)
+    dates = parse_any(text)
+    unread = text.set(dates.is_not_null(), None)
+    if not (better := respelled(unread)).equals(unread):
+        dates = parse_any(better.fill_null(text))
     # Among dates, a small number is a slip and not a moment in 1970.
     return dates.fill_null(times.set(times < 365 * DAY, None)) if dates.count() else times
 

@@ -1,5 +1,6 @@
 """Ids and numbers as people write them, and the rows where they cannot be read."""
 
+import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -47,7 +48,8 @@ class Faults:
         bad = pl.concat(fault[0] for fault in self.found).unique().sort()
         if not skip:
             these = "this row" if len(bad) == 1 else f"all {len(bad):,} bad rows"
-            raise self.error(rows[0], role, f"{problem}. Or leave out {these} with --skip-bad-rows")
+            skipping = f". Or leave out {these} with --skip-bad-rows" * (len(bad) < len(self.cells))
+            raise self.error(rows[0], role, problem + skipping)
         places = [self._place(row) for row in bad[:5]]
         where = ", ".join(
             f"{raw.name + ' ' if len(self.parts) > 1 else ''}{raw.unit} {n}" for raw, _, n in places
@@ -92,7 +94,7 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
     elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
         numbers = column.cast(pl.Float64)
     else:
-        numbers = by_value(column, lambda text: as_numbers(text, thousands=role == "quantity"))
+        numbers = by_value(column, lambda text: as_numbers(_bare(text), thousands=role == "quantity"))
     if role == "rating" and (numbers >= 20).any():
         _check_scale(numbers, faults)
     if role == "weight":
@@ -105,6 +107,22 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
         numbers.is_infinite(), role, f"cannot read {{}} as a {role}. Write a number, or leave it empty"
     )
     return numbers.fill_nan(None)
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    """4 for "4/5" and "4 out of 5 stars", where all are out of the same."""
+    scale = r"(?i) ?(?:(?:/|out of) ?(5|10|100)(?: stars)?|stars?)$"
+    return text.str.replace(scale, "") if text.str.extract(scale).n_unique() - text.has_nulls() <= 1 else text
+
+
+def mark_of_unrated(ratings: pl.Series) -> float | None:
+    """The 0 or -1 that some sites write for no rating. It dwarfs the low end of a scale that starts at 1."""
+    mark = ratings.min()
+    if not isinstance(mark, float) or mark not in (0, -1):
+        return None
+    rated = ratings.filter(ratings > mark)
+    stars = rated.is_between(1, 10).all() and rated.n_unique() > 3
+    return mark if stars and (ratings == mark).sum() >= max(20, 5 * (rated <= 2).sum()) else None
 
 
 def _check_scale(ratings: pl.Series, faults: Faults) -> None:
@@ -165,14 +183,23 @@ def read_ids(column: pl.Series, role: str, from_text: bool, faults: Faults) -> p
         r'^"[^"]*$': "{} opens a quote that is not closed. Close or remove it",
     }
     suspects: list[str] = []
+    words: list[str] = []
 
     def tidy(text: pl.Series) -> pl.Series:
         suspects.extend(pattern for pattern in doubts if text.str.contains(pattern).any())
-        return tidy_ids(text)
+        text = tidy_ids(text)
+        words.extend(text.filter(text.str.contains("[^0-9]")).head(2))
+        return text
 
     ids = by_value(column, tidy)
     for pattern in suspects:
         faults.add(column.cast(pl.String).str.contains(pattern), role, doubts[pattern])
+    # R and SQL write NA and NULL for every guest. Among numbers, that is no one, and far busier than anyone.
+    if len(words) == 1 and re.match(_NO_VALUE, words[0]):
+        missing = by_value(ids, lambda text: text == words[0]).fill_null(False)
+        others = ids.filter(~missing).drop_nulls().unique_counts()
+        if len(others) and (others * 2 < missing.sum()).all():
+            return by_value(ids, lambda text: text.set(text == words[0], None))
     return ids
 
 
