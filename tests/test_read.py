@@ -80,6 +80,8 @@ def rows(tmp_path):
         (",0,1,2\n0,7,70,4\n1,7,80,5\n2,8,70,3", (7, 70, 4), (7, 80, 5), (8, 70, 3)),
         ("0,1,2\n0,70,4", (0, 1, 2), (0, 70, 4)),
         ("N° client;Référence produit;Note;Date\n1;2;4,5;14 mars 2021", (1, 2, 4.5, DAY)),
+        ('"Export; March"\nuser,item\n1,2', (1, 2)),
+        ('"user","item"\n"1","2"\n""\n', (1, 2)),
         ("user,item,note\n1,2,gift", (1, 2)),
         ("Billing Email,Lineitem name,Lineitem sku\na@x.org,Tea,", ("a@x.org", "Tea")),
         ("user,item,rating\n1,2,4/5\n1,3,4.5 out of 5 stars", (1, 2, 4), (1, 3, 4.5)),
@@ -151,7 +153,8 @@ def test_columns_by_name_or_position_or_not_at_all(rows):
         "2021/3/14 10:20:30", "14/03/2021 10:20:30", "3/14/21 10:20:30 AM", "14.03.2021, 10:20:30",
         "14-Mar-21 10:20:30", "14 MARCH 2021 10:20:30", "March 14th, 2021 at 10:20:30 am",
         "Sun, 14 Mar 2021 10:20:30 GMT", "14/Mar/2021 10:20:30 +0000", "2021年3月14日 10:20:30",
-        "14. März 2021 10:20:30", "14-Mrz-21 10:20:30", "Sun Mar 14 11:20:30 CET 2021",
+        "14. März 2021 10:20:30", "14-Mrz-21 10:20:30", "14.03.2021 10:20:30 Uhr", "14-03-2021 10.20.30",
+        "20210314 10:20:30", "2021-03-14 10:20:30,000", "Sun Mar 14 11:20:30 CET 2021",
         "Sun Mar 14 2021 11:20:30 GMT+0100 (Central European Standard Time)",
     ],
 )  # fmt: skip

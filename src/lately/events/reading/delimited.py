@@ -163,7 +163,7 @@ class _File:
         """Which rows end before `column`. To polars they look like rows with empty cells."""
         text = pl.col("text")
         short = text.str.count_matches(self.separator, literal=True) < self.names.index(column)
-        short &= text.str.contains(rf"[^\s`\x1a{re.escape(self.separator)}]") & ~pl.col("open")
+        short &= text.str.contains(rf"[^\s`\x1a{self.quote}{re.escape(self.separator)}]") & ~pl.col("open")
         return suspects & self._records().select(short).collect(engine="streaming").to_series()
 
     def _lines(self) -> pl.LazyFrame:

@@ -32,8 +32,8 @@ def find_separator(lines: list[str]) -> str:
 
     def fit(separator: str) -> tuple[float, int]:
         cut = [" ".join(line.split()) for line in lines] if separator == " " else lines
-        widths = [len(row) for _, row in split(cut, separator) if len(row) > 1] or [0]
-        agreeing = widths.count(width := mode(widths)) if widths[0] else 0
+        widths = [len(row) for _, row in split(cut, separator) if len(row) > 1]
+        agreeing = widths.count(width := mode(widths or [0]))
         width += 1000 * (separator == "\t")  # unlike the others, a tab is never part of a value
         return (agreeing / 5, 0) if separator == " " else (agreeing, width)
 

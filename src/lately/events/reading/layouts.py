@@ -29,7 +29,7 @@ _PARTS = [
     (r"\d\d", "%y"),
 ]
 _WORDS = r"%[.#]?\w|GMT|UTC|T|\bat\b|(?<=%d)(st|nd|rd|th)|[年月日]"
-# What polars cannot parse, and the same as it can: German and French months, zones by name, a bare hour.
+# What polars cannot parse, and the same as it can: other months, clocks and zones by name.
 _MONTHS = {
     "Jan": "j[aä]n", "Feb": "f[eé][bv]", "Mar": "m[aä]?r[sz]?", "Apr": "a[pv]r", "May": "mai",
     "Jun": "jui?n", "Jul": "jui?l", "Aug": "ao[uû]|aug", "Sep": "sep", "Oct": "o[ck]t", "Nov": "nov",
@@ -37,7 +37,11 @@ _MONTHS = {
 }  # fmt: skip
 _ZONES = {"CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
 _RESPELLINGS = {
-    r" \(.*\)$": "",
+    r" (\(.*\)|Uhr)$": "",
+    r"^(\d{4})(\d\d)(\d\d) ": "$1-$2-$3 ",
+    r" (\d\d?)[.h](\d\d)$": " $1:$2",
+    r" (\d\d?)\.(\d\d)\.(\d\d)$": " $1:$2:$3",
+    r"(:\d\d),(\d+)$": "$1.$2",
     r"^(\d{4}-\d\d-\d\d[ T]\d\d)$": "$1:00",
     **{rf"(?i)\b({start})[a-zäéû]*\.?": month for month, start in _MONTHS.items()},
     **{rf" {zone}\b": f" {hours:+03}00" for zone, hours in _ZONES.items()},
