@@ -67,7 +67,9 @@ class _Similar(RatingNeighborhood):
         ratings, stats = pairs.column("ratings"), self.data.stats
         if self.similarity == "cosine":
             return ratings
-        return np.divide(stats.deviations(ratings, (stats.low + stats.high) / 2), stats.range or math.inf)
+        centered = stats.deviations(ratings, (stats.low + stats.high) / 2)
+        centered /= stats.range or math.inf
+        return centered
 
 
 class _PerItem(_Similar):

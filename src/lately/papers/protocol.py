@@ -1,11 +1,10 @@
 """The papers' protocol: one split, and how a method does on it."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from lately.model.method import Method
 from lately.model.model import Model
 from lately.model.queries import Queries
 from lately.model.ratings import predict_ratings
-from lately.model.scorer import Predictor
+from lately.model.scorer import Predictor, Tables
 
 LIST_LENGTH = 10
 
@@ -60,14 +59,15 @@ class Trial:
         """Judge one method under settings that share its first layer, which is searched for only once."""
         data = replace(self.data, derived={})  # each method's indexes go when it is done
         deepest = max(methods, key=lambda method: getattr(method, "k", 0) * getattr(method, "zeta", 1))
-        first = _fitted(deepest, data)
+        first = Model(deepest, data.events, Givens(), deepest.learn(data), data)
         if not isinstance(first.scorer, Neighborhood):
             return [self._judge(first, lists)] * len(methods)
-        shortlists, outcomes = _Shortlists(first.scorer, self.users), []
+        shortlists, outcomes = _shortlists(first.scorer, self.users), []
         for method in methods:
-            model = _fitted(method, replace(data, derived=dict(data.derived)))
-            model.scorer.search = shortlists  # type: ignore[attr-defined]
-            outcomes.append(self._judge(model, lists))
+            own = replace(data, derived=dict(data.derived))
+            tables = _selected(cast(Neighborhood, method.scorer(own, {})), self.users, shortlists)
+            outcomes.append(self._judge(Model(method, own.events, Givens(), tables, own), lists))
+            del tables  # before the next are made
         return outcomes
 
     def _judge(self, model: Model, lists: bool) -> Outcome:
@@ -123,33 +123,32 @@ class Study:
         )
 
 
-class _Shortlists:
-    """Stands in for a search. A shorter shortlist is the start of a longer one."""
+def _shortlists(scorer: Neighborhood, users: np.ndarray) -> list[np.ndarray]:
+    """The first layer of each of `users`: its members and their values, best first."""
+    data, search = scorer.data, scorer.search
 
-    def __init__(self, scorer: Neighborhood, users: np.ndarray) -> None:
-        data, search, depth = scorer.data, scorer.search, scorer.shortlist
+    def rows(some: np.ndarray) -> Rows:
+        return scorer.rows(Queries(data, some))
 
-        def rows(some: np.ndarray) -> Rows:
-            return scorer.rows(Queries(data, some))
+    def find(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        return search.best(rows(users[start:stop]), users[start:stop], scorer.shortlist)
 
-        def find(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            return search.best(rows(users[start:stop]), users[start:stop], depth)
-
-        self.places = np.arange(data.n_users + 1) % data.n_users  # an unknown user's row is never used
-        if len(users) >= max(2048, search.break_even() * data.n_users):
-            self.users, self.values = search.best_for_all(rows, depth)
-        else:
-            parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
-            self.users, self.values = map(np.concatenate, zip(*parts, strict=True))
-            self.places[:] = 0
-            self.places[users] = np.arange(len(users))
-
-    def best(self, queries: Rows, users: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.users[self.places[users], :k], self.values[self.places[users], :k]
-
-    def break_even(self) -> float:
-        return math.inf
+    if len(users) >= max(2048, search.break_even() * data.n_users):
+        return [part[users] for part in search.best_for_all(rows, scorer.shortlist)]
+    parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
+    return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
-def _fitted(method: Method, data: Data) -> Model:
-    return Model(method, data.events, Givens(), method.learn(data), data)
+def _selected(scorer: Neighborhood, users: np.ndarray, shortlists: list[np.ndarray]) -> Tables:
+    """The neighbors of `users`, as a model stores them. A short first layer is the start of a longer one."""
+    tables: dict[str, np.ndarray] = {}
+
+    def select(start: int, stop: int) -> None:
+        cut = (part[start:stop, : scorer.shortlist].copy() for part in shortlists)
+        found, columns = scorer.select(Queries(scorer.data, users[start:stop]), *cut)
+        for name, rows in {"neighbor": found, **columns}.items():
+            shape = scorer.data.n_users + 1, rows.shape[1]  # the last row takes the unknown users, at -1
+            tables.setdefault(f"stored_{name}", np.zeros(shape, rows.dtype))[users[start:stop]] = rows
+
+    run_blocks(select, len(users), 1024, "Selecting neighbors")
+    return tables
