@@ -191,6 +191,13 @@ def test_guests_are_not_one_busy_customer(rows, guest):
     assert (guest, 2) in rows(start + "ann,1\n" + f"{guest},2\n" * 5)
 
 
+@pytest.mark.parametrize("guests", [5, 1500])
+def test_customer_zero_is_every_guest(rows, guests):
+    body = ",item\n7,1\n" + "0,2\n" * guests
+    assert rows("customer_id" + body) == [(7, 1)]
+    assert len(rows("user_id" + body)) == guests + 1
+
+
 def test_spellings_of_a_cancelled_order(rows):
     statuses = ["wc-cancelled", "Cancelled by customer", "Storniert", "Annulée", "partially_refunded", "paid"]
     text = "user,item,status\n" + "".join(f"1,{n},{status}\n" for n, status in enumerate(statuses))

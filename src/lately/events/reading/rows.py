@@ -11,7 +11,7 @@ from lately.events.reading.options import ReadOptions
 from lately.events.reading.raw import FLAW, IDS, Raw, categorical, counted
 from lately.events.reading.sources import refusing
 from lately.events.reading.times import read_times, with_clock
-from lately.events.reading.values import Faults, read_ids, read_numbers
+from lately.events.reading.values import Faults, read_ids, read_numbers, without_guests
 
 
 @dataclass
@@ -32,6 +32,8 @@ def clean_rows(tables: list[tuple[Raw, dict[str, str]]], options: ReadOptions) -
         faults.add(cells[FLAW], None, tables[0][0].flaw)
     ids = [role for role in IDS if role in columns]
     rows = cells.with_columns(read_ids(cells[role], role, from_text, faults).alias(role) for role in ids)
+    if "user" in ids:
+        rows = rows.with_columns(user=without_guests(rows["user"], columns["user"]))
 
     def leave_out(gone: pl.Series, why: str | None) -> None:
         gone = gone if faults.among is None else gone & faults.among

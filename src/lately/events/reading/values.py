@@ -1,6 +1,5 @@
 """Ids and numbers as people write them, and the rows where they cannot be read."""
 
-import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -183,24 +182,40 @@ def read_ids(column: pl.Series, role: str, from_text: bool, faults: Faults) -> p
         r'^"[^"]*$': "{} opens a quote that is not closed. Close or remove it",
     }
     suspects: list[str] = []
-    words: list[str] = []
 
     def tidy(text: pl.Series) -> pl.Series:
         suspects.extend(pattern for pattern in doubts if text.str.contains(pattern).any())
-        text = tidy_ids(text)
-        words.extend(text.filter(text.str.contains("[^0-9]")).head(2))
-        return text
+        return tidy_ids(text)
 
     ids = by_value(column, tidy)
     for pattern in suspects:
         faults.add(column.cast(pl.String).str.contains(pattern), role, doubts[pattern])
-    # R and SQL write NA and NULL for every guest. Among numbers, that is no one, and far busier than anyone.
-    if len(words) == 1 and re.match(_NO_VALUE, words[0]):
-        missing = by_value(ids, lambda text: text == words[0]).fill_null(False)
-        others = ids.filter(~missing).drop_nulls().unique_counts()
-        if len(others) and (others * 2 < missing.sum()).all():
-            return by_value(ids, lambda text: text.set(text == words[0], None))
     return ids
+
+
+def without_guests(users: pl.Series, name: str) -> pl.Series:
+    """R, SQL and shops give all guests one id: NA, NULL or customer 0. It is far busier than anyone."""
+    zero = "customer" in name.lower()
+
+    def stands_in(text: pl.Series) -> pl.Series:
+        words = text.str.contains("[^0-9]")
+        if words.sum() > 1:
+            return pl.repeat(False, len(text), eager=True)
+        return text.str.contains(_NO_VALUE + "|^guest$") if words.any() else (text == "0") & zero
+
+    if isinstance(users.dtype, pl.Categorical):
+        guests = by_value(users, stands_in).fill_null(False)
+    elif zero and users.dtype.is_integer():
+        guests = users.eq_missing(0)
+    else:
+        return users
+    if (
+        not guests.any()
+        or guests.all()
+        or (users.filter(~guests).drop_nulls().unique_counts() * 2 >= guests.sum()).any()
+    ):
+        return users
+    return users.to_frame().select(pl.when(~guests).then(pl.first())).to_series()
 
 
 def tidy_ids(text: pl.Series) -> pl.Series:
