@@ -2,6 +2,8 @@
 
 import io
 import sqlite3
+import subprocess
+import sys
 import time
 
 import polars as pl
@@ -176,3 +178,14 @@ def test_it_refuses_to_start(server, run, tmp_path):
     with sqlite3.connect(tmp_path / "newer.db") as newer:
         newer.execute("CREATE TABLE lately_store AS SELECT 2 AS version, '' AS salt")
     assert "schema version 2" in refusal("--port", 0, "--store", tmp_path / "newer.db")
+
+
+def test_without_the_extra_it_says_what_to_install():
+    program = "import sys; sys.modules['fastapi'] = None; from lately.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "serve", "x.lately"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (
+        2,
+        "The service needs its extra: pip install 'lately[serve]'.\n",
+    )

@@ -1,6 +1,7 @@
 """Crashes, refreshes, erasures and replicas, with real processes and a real PostgreSQL."""
 
 import itertools
+import os
 import random
 import shutil
 import sqlite3
@@ -178,7 +179,9 @@ def test_an_erasure_reaches_every_file_and_lasts(serve, tmp_path):
     server.add(event(name), event(2))
     server.refresh()
     server.add(event(name, 2))
-    assert len(files_with_her()) >= 2
+    (abandoned := tmp_path / ".lately-crashed").mkdir()
+    os.utime(shutil.copy(server.model, abandoned), (0, 0))
+    assert len(files_with_her()) >= 3
     for user in (name, 2):
         server.ok("DELETE", f"/users/{user}")
     eventually(lambda: not files_with_her() and not saved_counts(server)["2"])

@@ -63,7 +63,7 @@ class Guard:
         try:
             await (self._refusal(scope) or self.app)(scope, limited, noting)
         finally:
-            route = getattr(scope.get("route"), "name", "other")
+            route = getattr(scope.get("endpoint"), "__name__", "other")
             _timer(route, status).observe(time.perf_counter() - start)
 
     def _refusal(self, scope: Scope) -> Response | None:

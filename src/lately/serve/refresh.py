@@ -4,6 +4,7 @@ Nothing here is needed to keep an event. A model carries its place in the log, a
 whichever file a crash or another replica leaves behind, the rest is read again from there.
 """
 
+import glob
 import logging
 import shutil
 import threading
@@ -21,6 +22,7 @@ from lately.serve.store import Store
 from lately.serve.view import View
 
 POLL_SECONDS = 0.25
+ABANDONED_SECONDS = 300
 RETRY_SECONDS = {"load": 2, "fold": 30, "refit": 600, "save": 10, "scrub": 10}
 
 log = logging.getLogger("lately")
@@ -106,8 +108,8 @@ class Refresher:
 
     def _replace(self, make: Callable[[View], View]) -> None:
         view = self.service.view
-        self.service.swap(make(view))
         self._unscrubbed |= any(entry.action == "erase" for entry in view.entries)
+        self.service.swap(make(view))
         self._folded_at, self._unsaved = time.monotonic(), True
 
     def _take_new_file(self) -> None:
@@ -130,9 +132,6 @@ class Refresher:
         assert self._path
         view, written = self.service.view, None
         with suppress(_Replaced), replacing(self._path) as draft:
-            for left in draft.parent.parent.glob(f".lately-*/{draft.name}"):  # by a crash, with erased users
-                if time.time() - left.stat().st_mtime > 60:
-                    shutil.rmtree(left.parent, ignore_errors=True)
             view.model.save(draft)
             if _identity(self._path) not in (self._file, None):
                 raise _Replaced
@@ -141,8 +140,15 @@ class Refresher:
             self._file, self._unsaved = written, False
 
     def _scrub(self) -> None:
+        """Remove the copies of erased users: in the store's journal, and in saves that a crash cut short."""
         self.service.store.scrub()
-        self._unscrubbed = False
+        file = self._path and self._path.resolve()
+        drafts = list(file.parent.glob(f".lately-*/{glob.escape(file.name)}")) if file else []
+        for draft in drafts:
+            with suppress(FileNotFoundError):  # another process has just finished it
+                if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                    shutil.rmtree(draft.parent)
+        self._unscrubbed = bool(drafts)
 
 
 def _identity(path: Path | None) -> tuple[int, int, int] | None:
