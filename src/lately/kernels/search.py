@@ -42,7 +42,7 @@ class Search:
 
     def every(self, queries: Rows, users: np.ndarray) -> np.ndarray:
         """Each query's relation to every user, 0 where there is none. Keep the block small."""
-        values = np.zeros((len(users), len(self.tiles.users)))
+        values: np.ndarray = np.zeros((len(users), len(self.tiles.users)))
         self._walk(self._block(queries, users, EVERY), self._heaps(len(users), 1)._replace(values=values))
         return values
 
@@ -73,7 +73,8 @@ class Search:
 
     @cached_property
     def _audiences(self) -> np.ndarray:
-        return np.diff(self.tiles.run_starts[self.tiles.first_run[1:] - 1].astype(float), prepend=0)
+        ends: np.ndarray = self.tiles.run_starts[self.tiles.first_run[1:] - 1].astype(float)
+        return np.asarray(np.diff(ends, prepend=0))
 
     @cached_property
     def _tile_work(self) -> np.ndarray:

@@ -45,6 +45,8 @@ class ItemKNN(Method, frozen=True):
 
 
 class _ItemNeighborhood:
+    sparse = True
+
     def __init__(self, data: Data, tables: Tables, half_life: float) -> None:
         self.data, self.half_life = data, half_life
         self.items, self.values = tables["item_similar_items"], tables["item_similarities"]

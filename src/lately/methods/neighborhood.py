@@ -21,6 +21,7 @@ class Neighborhood:
 
     votes: np.ndarray  # what each of the data's pairs adds to its item, per unit of its user's weight
     search: Search
+    sparse = True
 
     def __init__(self, data: Data, tables: Tables, shortlist: int) -> None:
         self.data, self.shortlist = data, shortlist

@@ -42,6 +42,8 @@ class Popular(Method, frozen=True):
 
 
 class _SameForAll:
+    sparse = True
+
     def __init__(self, data: Data, half_life: float, liked_only: bool) -> None:
         self.data, self.half_life, self.liked_only = data, half_life, liked_only
         self.scores, order = trend(data, half_life, liked_only=liked_only)

@@ -1,7 +1,6 @@
 """The one place that makes lists, and so keeps every promise about them."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +27,9 @@ class Lists(NamedTuple):
         return queries, places + 1, self.items[queries, places], self.scores[queries, places]
 
 
-def block_size(n_queries: int, n_items: int) -> int:
-    """Small enough for a dense row a query, and to give every thread several blocks."""
-    return max(8, min(256, (1 << 21) // n_items, n_queries // 8))
+def block_size(n_queries: int, row: int = 1) -> int:
+    """Small enough for `row` scores a query, and to give every thread several blocks."""
+    return max(8, min(256, (1 << 21) // row, n_queries // 8))
 
 
 def rank(
@@ -39,9 +38,11 @@ def rank(
     rules: Rules,
     block: Callable[[int, int], tuple[Scores, np.ndarray, Histories | None]],
     exclude: Histories | None,
+    *,
+    sparse: bool = False,
 ) -> Lists:
     """`block(start, stop)` gives those queries' scores, whether to use each one's, and its barred items."""
-    if not isinstance(n, Integral) or n < 1:
+    if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"The length of a list, {n!r}, must be a whole number from 1.")
     n = min(int(n), len(rules.eligible))
     if n * n_queries > MAX_ROWS:
@@ -62,5 +63,6 @@ def rank(
         )
         return make_lists(scores[:3], scores.shared, scored, bars, rules, n)
 
-    parts = run_blocks(make, n_queries, block_size(n_queries, len(rules.eligible)), "Making lists")
+    size = block_size(n_queries, 1 if sparse else len(rules.eligible))
+    parts = run_blocks(make, n_queries, size, "Making lists")
     return Lists(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))

@@ -120,7 +120,8 @@ class Model:
                 None if repeats or again else part.log,
             )
 
-        return rank(len(queries), n, rules._replace(fill=NOTHING) if again else rules, block, exclude)
+        rules = rules._replace(fill=NOTHING) if again else rules
+        return rank(len(queries), n, rules, block, exclude, sparse=again or getattr(scorer, "sparse", False))
 
     def predict(self, pairs: Any, *, history: Any = None, **options: Unpack[ReadOptions]) -> pl.DataFrame:
         """`user, item, prediction, source` for pairs of user and item: a list, a frame or a file."""
@@ -150,7 +151,7 @@ class Model:
             rows = {"user": owners + start, "rank": places + 1, "neighbor": found[at]}
             return rows | {name: values[at] for name, values in columns.items()}
 
-        parts = run_blocks(block, len(queries), block_size(len(queries), 1), "Listing neighbors")
+        parts = run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors")
         whole = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         user = asking.user_column(asked, whole["user"])
         return pl.DataFrame(

@@ -36,5 +36,5 @@ def predict_ratings(
         sources[places] = first = np.isnan(choices).argmin(axis=0)
         ratings[places] = choices[first, np.arange(len(asked))]
 
-    run_blocks(predict, len(queries), block_size(len(queries), data.n_items), "Predicting")
+    run_blocks(predict, len(queries), block_size(len(queries)), "Predicting")
     return ratings.clip(data.stats.low, data.stats.high), sources

@@ -36,6 +36,8 @@ class Neighbors(NamedTuple):
 
 
 class Scorer(Protocol):
+    """One that sets `sparse = True` says that its rows are short, and so gets larger blocks."""
+
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         """Score what the method can, the query's own items included. `eligible` is only a hint.
 

@@ -6,8 +6,6 @@ Without weights and decay, that is the cosine. Only the listed item's events dec
 item leads to what sells now, and not the other way round.
 """
 
-from numbers import Integral
-
 import numpy as np
 
 from lately.errors import InputError
@@ -59,15 +57,16 @@ class SimilarItems:
     """
 
     def __init__(self, data: Data, min_shared: int) -> None:
-        if not isinstance(min_shared, Integral) or min_shared < 1:
+        if not isinstance(min_shared, int | np.integer) or min_shared < 1:
             raise InputError(
                 f"The users that a pair must share, {min_shared!r}, must be a whole number from 1."
             )
-        self.min_shared = min(int(min_shared), data.n_users + 1)
-        self.likes = likes = _Likes(data, data.stats.span / 4)
+        self.min_shared: int = min(int(min_shared), data.n_users + 1)
+        likes = _Likes(data, data.stats.span / 4)
+        self.likes: _Likes = likes
         sizes = np.diff(likes.indptr)
         likes.votes /= np.repeat(1 + sizes * data.n_users / max(len(likes.items), 1), sizes)
-        self.sizes = np.diff(likes.fan_indptr) + float(_DOUBT)
+        self.sizes: np.ndarray = np.diff(likes.fan_indptr) + float(_DOUBT)
 
     def score(self, items: np.ndarray) -> Scores:
         """Every item that goes with each of these."""
