@@ -1,5 +1,6 @@
 """Start the service, and run it until a signal ends it."""
 
+import gc
 import logging
 import os
 import socket
@@ -37,6 +38,7 @@ def run(
             "secret that clients send as `Authorization: Bearer TOKEN`, or leave --host out."
         )
     threading.stack_size(16 << 20)  # the compiler recurses deeply
+    gc.freeze()  # or each full collection would stall requests to walk through the libraries
     with _bound(*address) as listener:
         refresher = Refresher(load, path, store, every, refit_every)
         app = application(refresher, token)
