@@ -172,6 +172,21 @@ def test_a_shops_types_of_event_and_returns(spread, untidy):
     assert_same(lately.spark.recommend(spread(events), method, 40, repeats=True), expected)
 
 
+def test_marks_for_guests_and_for_no_rating_are_found_in_the_whole(spread):
+    random, rows = np.random.default_rng(2), 900
+    events = pl.DataFrame(
+        {
+            "customer": np.maximum(random.integers(-20, 80, rows), 0),
+            "item": random.integers(0, 30, rows),
+            "rating": random.choice([0, 6, 7, 8, 9, 10], rows, p=[0.05] + 5 * [0.19]),  # few 0s a group
+        }
+    )
+    model = lately.fit(events, "dynamic-neighbors")
+    assert 0 not in model.users
+    assert model.data.stats.low == 6
+    assert_same(lately.spark.neighbors(spread(events)), model.neighbors())
+
+
 def test_a_saved_model_scores_users_also_after_its_file_is_replaced(spread, movielens, tmp_path):
     users, path = pl.DataFrame({"user_id": [*range(1, 200), 5000, None]}), tmp_path / "shop.lately"
     for method in ("auto", "trending"):

@@ -1,4 +1,4 @@
-"""What no group can know alone: now, the scale, the items and their audiences, the order of ids, the trend."""
+"""What no group can know alone: now, the scale, the items' audiences, the order of ids, the trend."""
 
 import logging
 from collections.abc import Iterator, Sequence

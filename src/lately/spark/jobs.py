@@ -12,12 +12,15 @@ from pyspark.sql import DataFrame
 
 from lately.errors import InputError
 from lately.events.histories import Histories
+from lately.events.reading import ReadOptions
 from lately.events.table import Events
 from lately.kernels.lists import Rules
 from lately.kernels.threads import run_blocks
 from lately.methods import as_method
+from lately.model.filters import listed_ids
 from lately.model.lists import rank
 from lately.model.method import FitOptions, Method
+from lately.model.model import Model
 from lately.model.scorer import Scores
 from lately.spark import mail
 from lately.spark.census import Census, Users, fill_order, take_census
@@ -65,7 +68,8 @@ def recommend(
         like = job.sample.recommend(n=n)
         groups, census = job.census()
         like = like.cast({"user": census.user_type, "item": census.items.series("").dtype})
-        eligible = ~np.isin(np.arange(len(census.items)), census.items.rows(job.sample.givens.deny))
+        denied = [] if job.deny is None else listed_ids(job.deny, census.items)
+        eligible = ~np.isin(np.arange(len(census.items)), census.items.rows(denied))
         rules = job.sample.shelf.rules({})._replace(
             eligible=eligible, fill=fill_order(groups, census, job.method)
         )
@@ -90,12 +94,13 @@ class _Job(ExitStack):
             )
         if not isinstance(block_size, Integral) or block_size < 1:
             raise InputError(f"The block size, {block_size!r}, must be a whole number of events from 1.")
+        self.deny: Any = options.pop("deny", None)
         # A model of one event from long ago checks the options, and shows the columns of the results.
         givens = {name: options.pop(name) for name in _GIVENS if name in options}
         rating = next(iter(givens.get("scale") or [1]))
         one = pl.DataFrame({"user": 0, "item": 0, "rating": rating, "time": -(2**55)})
-        self.sample = self.method.fit(Events.from_frame(one), **givens)
-        self.options = options
+        self.sample: Model = self.method.fit(Events.from_frame(one), **givens)
+        self.options: ReadOptions = options
 
     def census(self) -> tuple[DataFrame, Census]:
         if not (size := self.events.count()):

@@ -1,6 +1,7 @@
 """Arrays between tasks. Spark spends its time by the row, so they travel packed in a few large ones."""
 
 import gc
+import io
 import os
 import pickle
 import sys
@@ -8,9 +9,11 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 from zipimport import zipimporter
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
@@ -19,11 +22,13 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StructType
 
 from lately.errors import InputError
+from lately.events.histories import SECOND
 
 Letter = tuple[str, int, Any]
 """A topic, the number of the task that it is for, and any content."""
 
 _PART = 1 << 18  # bytes a row; much larger ones strain the JVM's heap
+_NARROWER = {"float64": (np.float32, 1), "int32": (np.uint16, 1), "int64": (np.uint32, SECOND)}
 _ROWS = pa.schema(
     {
         "topic": pa.string(),
@@ -111,10 +116,29 @@ def require_frame(frame: object, what: str) -> None:
         )
 
 
+class _Narrowing(pickle.Pickler):
+    """Ratings, items and whole seconds need half their bytes, and the JVM copies each byte several times."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.size < 1000 or value.dtype.name not in _NARROWER:
+            return NotImplemented
+        kind, unit = _NARROWER[value.dtype.name]
+        with np.errstate(over="ignore"):
+            narrow = (value if unit == 1 else value // unit).astype(kind)
+        exact = np.array_equal(_widened(narrow, value.dtype, unit), value)
+        return (_widened, (narrow, value.dtype, unit)) if exact else NotImplemented
+
+
+def _widened(narrow: np.ndarray, kind: np.dtype[Any], unit: int) -> np.ndarray:
+    wide: np.ndarray = np.multiply(narrow, unit, dtype=kind)
+    return wide
+
+
 def _packed(letter: Letter) -> Any:
     topic, to, content = letter
     # Protocol 5 would keep arrays read-only, and numba would compile its kernels again for those.
-    whole = pickle.dumps(content, protocol=4)
+    _Narrowing(file := io.BytesIO(), protocol=4).dump(content)
+    whole = file.getbuffer()
     starts = range(0, len(whole), _PART)
     n, offsets = len(starts), pa.array([*starts, len(whole)], pa.int32()).buffers()[1]
     parts = pa.Array.from_buffers(pa.binary(), n, [None, offsets, pa.py_buffer(whole)])
@@ -134,11 +158,16 @@ def _map(frame: DataFrame, work: Callable[[Iterator[Any]], Iterable[Any]], schem
 
 def _spare_later_tasks() -> None:
     """Between tasks PySpark collects garbage and rereads its archives, which can outlast a small task."""
-    if not gc.get_freeze_count():
-        gc.freeze()
+    _freeze_once(len(sys.modules))
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimporter):
             del sys.path_importer_cache[path]
+
+
+@cache
+def _freeze_once(modules: int) -> None:
+    """Exempt what has been imported so far from collection."""
+    gc.freeze()
 
 
 def _task() -> TaskContext:

@@ -13,11 +13,11 @@ import polars as pl
 from pyspark import SparkContext, SparkFiles
 from pyspark.sql import DataFrame
 
-from lately.events.reading import read_ids, read_pairs
+from lately.events.reading import read_pairs
 from lately.events.reading.columns import find_columns
 from lately.events.reading.options import Column
 from lately.methods import load
-from lately.model.filters import Filters
+from lately.model.filters import Filters, listed_ids
 from lately.model.model import Model
 from lately.spark import mail
 from lately.spark.reading import column, head
@@ -41,11 +41,12 @@ def score(
     first = head(users)
     only = 1 if first.head.width == 1 else None
     name = find_columns(first, {"user_column": user_column or only}, ("user",))["user"]
-    options: dict[str, Any] = {"repeats": repeats, "again": again}
-    options |= {
-        key: read_ids(value) if isinstance(value, os.PathLike) else value for key, value in filters.items()
-    }
-    like = (model if isinstance(model, Model) else load(model)).recommend([], n, **options)
+    options: dict[str, Any] = {"repeats": repeats, "again": again, **filters}
+    opened = model if isinstance(model, Model) else load(model)
+    for key in ("allow", "deny"):  # a file of ids is on the driver only
+        if options.get(key) is not None:
+            options[key] = listed_ids(options[key], opened.events.items)
+    like = opened.recommend([], n, **options)
     like = like.cast({"user": first.head[name].dtype}).cast({pl.Categorical: pl.String})
     context = users.sparkSession.sparkContext
     file = _ship(model, context)
@@ -61,7 +62,7 @@ def score(
 
 
 def _ship(model: Model | str | os.PathLike[str], context: SparkContext) -> str:
-    """Send a copy that is named by its content, since Spark knows a file by its name and an update keeps that."""
+    """Send a copy named by its content: Spark knows a file by its name, which an update keeps."""
     with TemporaryDirectory(dir=_outbox().name) as folder:
         draft = Path(folder, "model")
         if isinstance(model, Model):
