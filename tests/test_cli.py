@@ -134,3 +134,16 @@ def test_ctrl_c_under_a_progress_bar_leaves_no_file(tmp_path):
         assert process.wait(10) == 130
     os.close(screen)
     assert [path.name for path in tmp_path.iterdir()] == ["events.parquet"]
+
+
+@pytest.mark.parametrize(("option", "content"), [("--deny", "{}\n"), ("--exclude", "user,item\n1,{}\n")])
+def test_files_given_twice_add_up(run, shop, tmp_path, option, content):
+    *barred, third = lately.load(shop / "model").recommend(1, 3)["item"]
+    for name, item in zip("ab", barred, strict=True):
+        (tmp_path / name).write_text(content.format(item))
+    assert (
+        table(run("recommend", shop / "model", "--user", 1, option, "a", option, "b", cwd=tmp_path))["item"][
+            0
+        ]
+        == third
+    )

@@ -98,6 +98,9 @@ def test_unrated_rows_are_dropped_and_counted(model, caplog):
         (lambda model: model.recommend([None]), "not an id"),
         (lambda model: model.explain(1, "nothing"), "no events on item 'nothing'"),
         (lambda model: model.update(RATINGS.drop("timestamp")), "no times"),
+        (lambda model: model.update(RATINGS.tail(1).with_columns(rating=50)), "far off the model's scale"),
+        (lambda model: METHOD.fit(RATINGS, liked=9), "No rating reaches 9"),
+        (lambda model: model.recommend(1, exclude=[1, 2]), "use `deny`"),
         (lambda model: model.save("/no/such/folder/model"), "Cannot write"),
         (lambda model: lately.load("/no/such/model"), "Cannot open"),
     ],
@@ -132,3 +135,36 @@ def test_files_of_every_released_format_still_open(path, monkeypatch):
         path.with_suffix(".csv"), schema_overrides={"user": pl.String, "score": pl.Float64}
     )
     assert_frame_equal(lately.load(path).recommend(n=3), expected, check_dtypes=False)
+
+
+def test_erasing_covers_new_events_keeps_a_denial_and_names_a_miss(caplog):
+    model = METHOD.fit(RATINGS, deny=[104]).update(
+        RATINGS.filter(user=1), remove_users=[1, "zz"], remove_items=104
+    )
+    assert 1 not in model.users
+    assert "no events to erase for user 'zz'" in caplog.text
+    assert model.update(RATINGS.filter(item=104)).recommend("new", allow=[104]).is_empty()
+
+
+def test_a_frame_of_one_column_is_its_ids(model):
+    for frame in (pl.DataFrame, pd.DataFrame):
+        top = model.recommend(frame({"user": [1, 2]}), allow=frame({"item": [104]}), repeats=True)
+        assert top.select("user", "item").rows() == [(1, 104), (2, 104)]
+
+
+def test_an_explanation_names_only_liked_items_and_no_denied_one():
+    model = lately.fit(RATINGS, items=ITEMS)
+    item = model.recommend(1, 1)["item"][0]
+    said = " ".join(model.explain(1, item)["detail"])
+    named = ITEMS.filter([title in said for title in ITEMS["title"]])
+    assert set(named["item"]) <= set(RATINGS.filter(pl.col("rating") >= 4, user=1)["item"])
+    said = " ".join(lately.fit(RATINGS, items=ITEMS, deny=named["item"][0]).explain(1, item)["detail"])
+    assert named["title"][0] not in said
+
+
+def test_a_page_does_not_list_its_own_title(model):
+    twin = model.similar(1)["similar"][0]
+    renamed = ITEMS.with_columns(
+        title=pl.when(pl.col("item").is_in([1, twin])).then(pl.lit("Twin")).otherwise("title")
+    )
+    assert twin not in METHOD.fit(RATINGS, items=renamed).similar(1)["similar"]

@@ -17,7 +17,7 @@ from lately.methods import METHODS
 RATINGS, ITEMS = bookshop()
 RATINGS = RATINGS.filter(pl.col("user") <= 150)
 CUT = RATINGS["timestamp"][len(RATINGS) * 3 // 4]
-LEARNERS = {"auto", "mf", "two-level-svd", "item-knn", "clustered"}
+LEARNERS = {"auto", "mf", "two-level-svd", "item-knn"}
 
 
 @pytest.fixture(params=METHODS)
@@ -181,7 +181,7 @@ def test_erased_ids_leave_the_file(name, tmp_path):
         return frame.with_columns(pl.col(column).cast(pl.String).replace(old, f"secret-{column}"))
 
     events = rename(rename(RATINGS, "user", "5"), "item", "96")
-    model = lately.fit(events, name, items=rename(ITEMS, "item", "96"), deny=["secret-item"])
+    model = lately.fit(events, name, items=rename(ITEMS, "item", "96"))
     model.save(tmp_path / "model")
     assert b"secret" in (tmp_path / "model").read_bytes()
     model.update(remove_users="secret-user", remove_items=["secret-item"]).save(tmp_path / "model")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from lately.cli.groups import with_groups
-from lately.cli.options import EventsArgument, Fitting, Output, Reading, assignments, given
+from lately.cli.options import Deny, EventsArgument, Fitting, Output, Reading, assignments, given, ids_in
 from lately.cli.output import check_output, emit
 from lately.errors import InputError
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("lately")
 
 Length = Annotated[int, Option("-n", help="The length of the lists.")]
-Deny = Annotated[Path | None, Option(metavar="FILE", help="Items that no list may ever show.")]
 _SEVERAL = Option(
     metavar="NAME", help="Repeat it for several, each as NAME or NAME:KEY=VALUE. Default: auto."
 )
@@ -69,8 +68,8 @@ def backtest(
     from lately.evaluate.backtest import compare
     from lately.events.reading import read
 
-    check_output(output, *events, reading.items, deny)
-    check_output(report, *events, reading.items, deny, extensions=(".html", ".htm"))
+    check_output(output, *events, reading.items, *(deny or ()))
+    check_output(report, *events, reading.items, *(deny or ()), extensions=(".html", ".htm"))
     if again and replay:
         raise InputError(
             "A replay follows lists of new items, not buy-again lists. Drop --again or --replay."
@@ -113,7 +112,7 @@ def tune(
     """Search for a method's best settings, and print the options that give them."""
     from lately.evaluate.tune import tune
 
-    check_output(output, *events, reading.items, deny)
+    check_output(output, *events, reading.items, *(deny or ()))
     options = _fit_options(fitting, deny) | reading.options()
     tuning = tune(events, fitting.chosen(), trials=trials, metric=metric, n=n, seed=seed, **options)
     if output or sys.stdout.isatty():
@@ -122,8 +121,7 @@ def tune(
     print(tuning.arguments)
 
 
-def _fit_options(fitting: Fitting, deny: Path | None) -> dict[str, Any]:
-    from lately.events.reading import read_ids
+def _fit_options(fitting: Fitting, deny: Deny) -> dict[str, Any]:
 
     options = {name: value for name, value in given(fitting).items() if name not in ("method", "set")}
-    return options | {"deny": read_ids(deny) if deny else None}
+    return options | {"deny": ids_in(deny)}

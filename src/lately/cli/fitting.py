@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lately.cli.groups import with_groups
-from lately.cli.options import EventsArgument, Fitting, Reading
+from lately.cli.options import Deny, EventsArgument, Fitting, Reading, ids_in
 from lately.cli.output import check_output, emit
 from lately.errors import InputError
 
@@ -17,17 +17,14 @@ def fit(
     events: EventsArgument,
     *,
     output: Annotated[Path, Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
-    deny: Annotated[Path | None, Option(metavar="FILE", help="Items that no list may ever show.")] = None,
+    deny: Deny = None,
     store_neighbors: Annotated[bool, Option("--store-neighbors", help="Select everyone's now.")] = False,
     fitting: Fitting,
     reading: Reading,
 ) -> None:
     """Fit a model to events, and save it."""
-    from lately.events.reading import read_ids
-
-    check_output(output, *events, reading.items, deny, extensions=())
-    denied = read_ids(deny) if deny else None
-    model = fitting.fit(events, reading, deny=denied, store_neighbors=store_neighbors)
+    check_output(output, *events, reading.items, *(deny or ()), extensions=())
+    model = fitting.fit(events, reading, deny=ids_in(deny), store_neighbors=store_neighbors)
     model.save(output)
     logging.getLogger("lately").info(f"Saved {model.method} to {output}.")
 
@@ -39,20 +36,23 @@ def update(
     *,
     remove_user: Annotated[list[str] | None, Option(metavar="ID...", help="Erase these users.")] = None,
     remove_item: Annotated[list[str] | None, Option(metavar="ID...", help="Erase these items.")] = None,
-    remove_users: Annotated[Path | None, Option(metavar="FILE", help="Erase users, one id a line.")] = None,
-    remove_items: Annotated[Path | None, Option(metavar="FILE", help="Erase items, one id a line.")] = None,
+    remove_users: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Erase users, one id a line.")
+    ] = None,
+    remove_items: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Erase items, one id a line.")
+    ] = None,
     output: Annotated[Path | None, Option("-o", "--output", help="Save here instead of over MODEL.")] = None,
     reading: Reading,
 ) -> None:
     """Add new events to a model, or erase users and items from it."""
-    from lately.events.reading import read_ids
     from lately.methods import load
 
     if not (events or remove_user or remove_item or remove_users or remove_items or reading.items):
         raise InputError("There is nothing to do. Give new events, --remove-user ID or --remove-item ID.")
     check_output(output, *(events or ()), reading.items, extensions=())
-    users = [*(remove_user or ()), *(read_ids(remove_users) if remove_users else ())]
-    items = [*(remove_item or ()), *(read_ids(remove_items) if remove_items else ())]
+    users = [*(remove_user or ()), *(ids_in(remove_users) or ())]
+    items = [*(remove_item or ()), *(ids_in(remove_items) or ())]
     updated = load(model).update(events or None, remove_users=users, remove_items=items, **reading.options())
     updated.save(output or model)
     logging.getLogger("lately").info(f"Saved {output or model}: {updated.events.summary()}")

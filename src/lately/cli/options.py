@@ -17,6 +17,7 @@ EventsArgument = Annotated[
 ]
 ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or events to fit on the spot.")]
 Output = Annotated[Path | None, Option("-o", "--output", help="Write a .csv, .parquet or .jsonl file.")]
+Deny = Annotated[list[Path] | None, Option(metavar="FILE", help="Items that no list may ever show.")]
 
 
 def _column(what: str) -> Any:
@@ -87,10 +88,12 @@ class Fitting:
 
 @dataclass
 class Filtering:
-    allow: Annotated[Path | None, Option(metavar="FILE", help="Only these items, one id a line.")] = None
-    deny: Annotated[Path | None, Option(metavar="FILE", help="Not these items, one id a line.")] = None
+    allow: Annotated[list[Path] | None, Option(metavar="FILE", help="Only these items, one id a line.")] = (
+        None
+    )
+    deny: Annotated[list[Path] | None, Option(metavar="FILE", help="Not these items, one id a line.")] = None
     exclude: Annotated[
-        str | None, Option(metavar="FILE", help="Not these pairs, as in an earlier output.")
+        list[str] | None, Option(metavar="FILE", help="Not these pairs, as in an earlier output.")
     ] = None
     category: Annotated[list[str] | None, Option(metavar="NAME", help="Only items of this category.")] = None
     active_within: Annotated[
@@ -99,6 +102,15 @@ class Filtering:
     max_per_category: Annotated[int | None, Option(metavar="N", help="At most so many of one category.")] = (
         None
     )
+
+    def options(self) -> dict[str, Any]:
+        return given(self) | {"allow": ids_in(self.allow), "deny": ids_in(self.deny)}
+
+
+def ids_in(files: list[Path] | None) -> list[str] | None:
+    from lately.events.reading import read_ids
+
+    return [id_ for file in files for id_ in read_ids(file)] if files else None
 
 
 def open_model(source: str, fitting: Fitting, reading: Reading) -> "Model":

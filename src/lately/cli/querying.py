@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from lately.cli.groups import with_groups
-from lately.cli.options import Filtering, Fitting, ModelArgument, Output, Reading, given, open_model
+from lately.cli.options import Filtering, Fitting, ModelArgument, Output, Reading, given, ids_in, open_model
 from lately.cli.output import check_output, emit
 from lately.errors import InputError
 
@@ -24,7 +24,7 @@ Everything = Annotated[bool, Option("--all", help="For every one that the model 
 @dataclass
 class Who:
     user: Annotated[list[str] | None, Option(metavar="ID...", help="For these users.")] = None
-    users: Annotated[Path | None, Option(metavar="FILE", help="For these users, one id a line.")] = None
+    users: Annotated[list[Path] | None, Option(metavar="FILE", help="For these users, one id a line.")] = None
     all: Everything = False
     history: History = None
 
@@ -33,9 +33,7 @@ class Who:
             raise InputError("Say for whom, with one of --user ID, --users FILE, --all and --history ID.")
 
     def ids(self, model: "Model") -> list[str] | None:
-        from lately.events.reading import read_ids
-
-        ids = read_ids(self.users) if self.users else self.user
+        ids = ids_in(self.users) if self.users else self.user
         if ids and not self.history and (rows := model.data.events.users.rows(ids)).min() < 0:
             count = f"{(rows < 0).sum():,} of the users, such as" if len(ids) > 1 else "user"
             logging.getLogger("lately").info(f"The model has no events of {count} {ids[rows.argmin()]!r}.")
@@ -59,7 +57,12 @@ def recommend(
     who.check()
     check_output(output, model, reading.items)
     fitted = open_model(model, fitting, reading)
-    options: dict[str, Any] = {"history": who.history, "repeats": repeats, "again": again, **given(filtering)}
+    options: dict[str, Any] = {
+        "history": who.history,
+        "repeats": repeats,
+        "again": again,
+        **filtering.options(),
+    }
     emit(fitted.recommend(who.ids(fitted), n, **options), output)
 
 
@@ -81,7 +84,7 @@ def similar(
         raise InputError("Say for which items, with either --item ID or --all.")
     check_output(output, model, reading.items)
     emit(
-        open_model(model, fitting, reading).similar(item, n, min_shared=min_shared, **given(filtering)),
+        open_model(model, fitting, reading).similar(item, n, min_shared=min_shared, **filtering.options()),
         output,
     )
 

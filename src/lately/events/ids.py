@@ -164,6 +164,10 @@ def plain_id(value: Any) -> Id:
 
 def id_list(ids: Any) -> Sequence[Any]:
     """One id or many, as many."""
+    if hasattr(ids, "columns"):
+        if len(names := list(ids.columns)) != 1:
+            raise InputError(f"Give the one column of ids, not a frame of {', '.join(map(str, names))}.")
+        ids = ids[names[0]]
     if isinstance(ids, str) or not isinstance(ids, Iterable):
         return [ids]
     return ids if isinstance(ids, np.ndarray | pl.Series) else list(ids)  # type: ignore[return-value]

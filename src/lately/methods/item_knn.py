@@ -69,7 +69,7 @@ class _ItemNeighborhood:
         order = np.argsort(-parts, kind="stable")[: np.count_nonzero(parts)]
         ratings, reasons = pairs.column("ratings"), []
         for at, name in zip(order, item_names(self.data, pairs.items[order]), strict=True):
-            act = f"chose {name}" if np.isnan(ratings[at]) else f"gave {name} a {ratings[at]:g}"
+            act = f"chose {name}" if np.isnan(ratings[at]) else f"gave a {ratings[at]:g} to {name}"
             detail = f"You {act}{ago(self.data, pairs.times[at])}, and others who like it like this too."
             reasons.append(Reason(f"goes with {name}", detail, float(parts[at])))
         return reasons

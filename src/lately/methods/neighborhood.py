@@ -90,7 +90,7 @@ class Neighborhood:
             for at in np.flatnonzero(theirs.items == item).tolist():
                 name = f"neighbor {self.data.events.users.tolist(np.array([user]))[0]}"
                 vote = self.votes[pairs.indptr[user] + at]
-                detail = f"{self._act(theirs, at)}; {self._in_common(query.pairs, theirs)}."
+                detail = f"{self._act(theirs, at)}; {self._in_common(query, theirs)}."
                 reasons.append(Reason(name, detail, float(weight * vote)))
         return sorted(reasons, key=lambda reason: -abs(reason.contribution or 0))
 
@@ -111,11 +111,12 @@ class Neighborhood:
         rating, when = theirs.column("ratings")[at], ago(self.data, theirs.times[at])
         return f"Chose it{when}" if np.isnan(rating) else f"Gave it a {rating:g}{when and ','}{when}"
 
-    def _in_common(self, mine: Histories, theirs: Histories) -> str:
+    def _in_common(self, query: Queries, theirs: Histories) -> str:
         """The shared items, first those that both liked, and of these the user's latest."""
+        mine = query.pairs
         shared, my, their = np.intersect1d(mine.items, theirs.items, return_indices=True)
         both_liked = self.data.stats.likes(mine)[my] & self.data.stats.likes(theirs)[their]
-        order = np.lexsort((-mine.times[my], ~both_liked))
+        order = np.lexsort((-mine.times[my], ~both_liked, ~query.nameable(shared)))
         return f"you share {counted(len(shared), 'item')}: {some_of(self.data, shared[order])}"
 
 

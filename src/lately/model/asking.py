@@ -61,6 +61,8 @@ def pairs(source: Any, **options: Unpack[ReadOptions]) -> tuple[Sequence[Any], S
         source = list(source)
         if all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in source):
             return [user for user, _ in source], [item for _, item in source]
+        if any(isinstance(pair, int | np.integer) for pair in source):
+            raise InputError("Give pairs, as in [(user, item)]. To bar items for everyone, use `deny`.")
     frame: Any = read_pairs(source, **options)
     return frame["user"], frame["item"]
 
@@ -91,7 +93,11 @@ def exclusions(data: Data, asked: Ids | None, exclude: Any, owner: str) -> Histo
 
 
 def _item_pairs(source: Any) -> tuple[Sequence[Any], Sequence[Any]]:
-    return pairs(source, user_column="item", item_column="similar")
+    try:
+        return pairs(source, user_column="item", item_column="similar")
+    except InputError as error:
+        cause = str(error).partition(". ")[0]
+        raise InputError(f"{cause}. Give the columns item and similar, as `similar` writes them.") from None
 
 
 def _is_table(history: Any) -> bool:

@@ -43,12 +43,13 @@ class Shelf:
         if catalog:
             self.catalog_rows = data.derive("catalog rows", lambda: [catalog.rows(data.events.items)])[0]
         self.last_event = data.derive("last event", lambda: [_last_events(data)])[0]
-        self._unfiltered = Rules(
-            ~self._flags(denied), fill, np.zeros(1, np.int64), np.empty(0, np.int32), 0, 0
-        )
+        self.denied = self._flags(denied, warn=False)
+        self._unfiltered = Rules(~self.denied, fill, np.zeros(1, np.int64), np.empty(0, np.int32), 0, 0)
 
     def rules(self, filters: Filters) -> Rules:
         if unknown := filters.keys() - Filters.__optional_keys__:
+            if unknown & {"user", "item"}:
+                raise InputError(f"Pass the {min(unknown)} as the first argument, or as `{min(unknown)}s=`.")
             raise InputError(
                 f"There is no filter {min(unknown)!r}. Use {', '.join(Filters.__annotations__)}."
             )
@@ -83,9 +84,20 @@ class Shelf:
             return None
         return [title or None for title in self.catalog.titles.tolist(self.catalog_rows[items])]
 
-    def _flags(self, ids: Any) -> np.ndarray:
+    @cached_property
+    def namesakes(self) -> np.ndarray:
+        """For each item, the first with the same title."""
+        first: dict[str | int, int] = {}
+        titles = self.titles(items := np.arange(self.data.n_items))
+        return (
+            np.array([first.setdefault(title or row, row) for row, title in enumerate(titles)])
+            if titles
+            else items
+        )
+
+    def _flags(self, ids: Any, *, warn: bool = True) -> np.ndarray:
         rows = self.data.events.items.rows(listed_ids(ids, self.data.events.items))
-        if len(rows) and rows.max() < 0:
+        if warn and len(rows) and rows.max() < 0:
             logging.getLogger("lately").warning("The model knows none of the items in an allow or deny list.")
         flags = np.zeros(self.data.n_items, bool)
         flags[rows[rows >= 0]] = True

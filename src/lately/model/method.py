@@ -81,6 +81,13 @@ class Method(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_
             None if liked is None else float(liked),
             () if deny is None else sorted({str(plain_id(item)) for item in listed_ids(deny, events.items)}),
         )
+        if (
+            liked is not None
+            and not scale
+            and events.rated
+            and liked > np.nanmax(events.log.column("ratings"))
+        ):
+            raise InputError(f"No rating reaches {liked:g}, so nothing would be liked. Give a lower --liked.")
         if givens.now is not None:
             if not events.timed:
                 raise InputError("These events have no times, so there is no `now` to set. Leave it out.")

@@ -20,7 +20,7 @@ from lately.kernels.threads import run_blocks
 from lately.model import asking
 from lately.model.again import Again, learn_again
 from lately.model.data import Data, Givens
-from lately.model.filters import Filters, Shelf, listed_ids
+from lately.model.filters import Filters, Shelf
 from lately.model.lists import NOTHING, Lists, block_size, rank
 from lately.model.queries import Queries
 from lately.model.ratings import FALLBACKS, predict_ratings
@@ -28,7 +28,7 @@ from lately.model.scorer import NeighborFinder, Predictor, Reason, Scorer, Score
 from lately.model.similar import SimilarItems
 from lately.model.storage import write_model
 from lately.model.trend import fans, trend
-from lately.model.update import carry_over
+from lately.model.update import carry_over, checked, erased
 
 if TYPE_CHECKING:
     from lately.model.method import Method
@@ -181,9 +181,16 @@ class Model:
         barred = asking.exclusions(self.data, Ids(known.values.take(rows)), exclude, "item")
         if min_shared not in self._similar:
             self._similar[min_shared] = SimilarItems(self.data, min_shared)
-        score = self._similar[min_shared].score
-        lists = rank(len(rows), n, rules, lambda a, b: (score(rows[a:b]), np.ones(b - a, bool), None), barred)
-        owners, ranks, found, scores = lists.flat()
+
+        def block(start: int, stop: int) -> tuple[Scores, np.ndarray, None]:
+            scores, names = self._similar[min_shared].score(rows[start:stop]), self.shelf.namesakes
+            own = np.repeat(names[rows[start:stop]], np.diff(scores.indptr))
+            scores.values[names[scores.items] == own] = np.nan  # the same product under another code
+            return scores, np.ones(stop - start, bool), None
+
+        owners, ranks, found, scores = rank(len(rows), n, rules, block, barred).flat()
+        if len(rows) and not len(found) and min_shared > 1:
+            log.info(f"No eligible item shares {min_shared} users. A lower --min-shared asks for fewer.")
         columns = [
             known.series("item", rows[owners]),
             pl.Series("rank", ranks),
@@ -202,7 +209,7 @@ class Model:
         [row] = asking.known_items(self.data.events.items, [item]).tolist()
         scorer = self._again if again else self.scorer
         if query.log.sizes[0] and row in scorer.score(query, np.arange(self.data.n_items) == row).items:
-            reasons = scorer.explain(query, row)
+            reasons = scorer.explain(replace(query, unnamed=self.shelf.denied), row)
         elif again:
             raise InputError(f"This user has not had item {plain_id(item)!r}, so --again never lists it.")
         else:
@@ -220,34 +227,25 @@ class Model:
         remove_items: Any = (),
         **options: Unpack[ReadOptions],
     ) -> "Model":
-        """A new model, without the removed users and items, and then with the events of `source`.
+        """A new model, with the events of `source` and without the removed users and items.
 
         Histories, trends and neighbors are as after a fresh fit. What a method has learned stays as it is.
         """
-        users, items = (
-            listed_ids(remove_users, self.events.users),
-            listed_ids(remove_items, self.events.items),
-        )
-        events = survivors = self.events.without(users, items) if len(users) or len(items) else self.events
-        givens = self.givens
+        events, givens = self.events, self.givens
         if source is not None:
             if events.event_weights and not options.get("event_weights"):
                 options["event_weights"] = events.event_weights
-            events = events.plus(read(source, **options))
+            events = events.plus(checked(read(source, **options), self.data, givens))
             if givens.now is not None and events.log.times.max(initial=givens.now) > givens.now:
                 givens = replace(givens, now=None)
         elif options:
             events = read(events, **options)
-        if len(items):
-            erased = {str(plain_id(item)) for item in items}
-            givens = replace(givens, deny=[item for item in givens.deny if item not in erased])
+        events = erased(events, remove_users, remove_items)
         tables = {name: table for name, table in self.tables.items() if not name.startswith("stored_")}
         if len(tables) < len(self.tables):
             log.warning("Dropped the stored neighbors, which are out of date. Fit again to store new ones.")
         data = prepare(self.method, events, givens)
-        return Model(
-            self.method, events, givens, carry_over(tables, self.data.events, data.events, survivors), data
-        )
+        return Model(self.method, events, givens, carry_over(tables, self.data.events, data.events), data)
 
     def refit(self) -> "Model":
         """A new model, learned afresh from this one's events."""

@@ -19,6 +19,7 @@ class Queries:
     data: Data
     users: np.ndarray  # each query's row among the model's users, or -1
     extra: Histories | None = None  # events that the model does not hold, one row a query
+    unnamed: np.ndarray | None = None  # flags the items, such as postage, that an explanation should not name
 
     @classmethod
     def of(cls, data: Data, users: Iterable[Any], extra: Events | None = None) -> "Queries":
@@ -52,6 +53,9 @@ class Queries:
 
     def take(self, places: np.ndarray) -> "Queries":
         return Queries(self.data, self.users[places], self.extra and self.extra.take(places))
+
+    def nameable(self, items: np.ndarray) -> np.ndarray:
+        return np.ones(len(items), bool) if self.unnamed is None else ~self.unnamed[items]
 
     @cached_property
     def stored(self) -> np.ndarray:

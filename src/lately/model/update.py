@@ -1,16 +1,46 @@
-"""Carrying learned tables over to new events, whose users and items have other row numbers."""
+"""The steps of an update: checking new events, erasing, and carrying learned tables over."""
+
+import logging
+from typing import Any
 
 import numpy as np
 
-from lately.events.ids import Ids
+from lately.errors import InputError
+from lately.events.ids import plain_id
 from lately.events.table import Events
+from lately.model.data import Data, Givens
+from lately.model.filters import listed_ids
 from lately.model.scorer import Tables
 
+_SETTLED = 100  # events, from which the data's scale can be trusted
 
-def carry_over(tables: Tables, old: Events, new: Events, survivors: Events) -> dict[str, np.ndarray]:
-    """`survivors` are the old events after erasures: an id that was erased and came back starts afresh."""
-    users = _new_rows(old.users, survivors.users, new.users)
-    items = _new_rows(old.items, survivors.items, new.items)
+
+def checked(new: Events, data: Data, givens: Givens) -> Events:
+    """One mistyped rating would stretch the scale, and with it what counts as liked."""
+    stats, ratings = data.stats, new.log.column("ratings")
+    wild = ratings[(ratings < stats.low - stats.range) | (ratings > stats.high + stats.range)]
+    if len(wild) and stats.range and len(data.events) >= _SETTLED and not givens.scale:
+        raise InputError(
+            f"The new rating {wild[0]:g} is far off the model's scale, {stats.low:g} to {stats.high:g}. "
+            "Correct it, or fit anew on all events."
+        )
+    return new
+
+
+def erased(events: Events, users: Any, items: Any) -> Events:
+    raw, gone = events.ledger or events, []
+    for noun, given, known in (("user", users, raw.users), ("item", items, raw.items)):
+        gone.append(ids := listed_ids(given, known))
+        if len(missing := np.flatnonzero(known.rows(ids) < 0)):
+            more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+            first = plain_id(list(ids)[missing[0]])
+            logging.getLogger("lately").warning(f"Found no events to erase for {noun} {first!r}{more}.")
+    return events.without(*gone) if any(map(len, gone)) else events
+
+
+def carry_over(tables: Tables, old: Events, new: Events) -> dict[str, np.ndarray]:
+    """The tables for `new`, whose users and items have other row numbers."""
+    users, items = new.users.rows(old.users.series("")), new.items.rows(old.items.series(""))
     carried = {}
     for name, table in tables.items():
         if name.endswith("_items"):
@@ -22,8 +52,3 @@ def carry_over(tables: Tables, old: Events, new: Events, survivors: Events) -> d
             table = moved
         carried[name] = table
     return carried
-
-
-def _new_rows(old: Ids, survivors: Ids, new: Ids) -> np.ndarray:
-    ids = old.series("")
-    return new.rows(ids) if survivors is old else np.where(survivors.rows(ids) >= 0, new.rows(ids), -1)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lately.evaluate.metrics import Interval, interval
+from lately.evaluate.verdict import FEWEST_USERS
 from lately.papers.protocol import Outcome, Trial
 from lately.report.charts import Chart
 
@@ -63,9 +64,12 @@ def ahead(
 
 
 def better(trial: Trial, claim: str, measure: str, mine: np.ndarray, theirs: np.ndarray | float) -> Claim:
-    if measure in _ERRORS:  # a mean over test rows, in which each user is one draw
-        return Claim.measured(claim, measure, interval(theirs - mine, weights=trial.truth.sizes))
-    return Claim.measured(claim, measure, interval(mine - theirs))
+    # An error is a mean over test rows, in which each user is one draw.
+    margin = (
+        interval(theirs - mine, weights=trial.truth.sizes) if measure in _ERRORS else interval(mine - theirs)
+    )
+    found = Claim.measured(claim, measure, margin)
+    return found if len(mine) >= FEWEST_USERS else found._replace(verdict=NOISE)
 
 
 def best(trial: Trial, claim: str, chosen: Outcome, others: Iterable[Outcome]) -> Claim:

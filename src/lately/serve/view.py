@@ -102,7 +102,8 @@ class View:
         model, mark = self.model, self.mark._replace(seq=self.position.seq, key=self.position.key)
         events = as_events(model, [entry for entries in self.pending.values() for entry in entries])
         if events is not None or self.erased:
-            model = model.update(events, remove_users=sorted(self.erased))
+            model = model.update(remove_users=sorted(self.erased)) if self.erased else model
+            model = model if events is None else model.update(events)
             mark = mark._replace(unlearned_since=mark.unlearned_since or time.time())
         return View(mark.onto(model), mark)
 

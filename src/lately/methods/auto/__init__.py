@@ -60,7 +60,7 @@ class AutoScorer:
         return Scores(np.arange(0, scores.size + 1, len(self.items)), items, scores.ravel())
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
-        return reasons.explain(self.data, self.ranker, query.pairs, item)
+        return reasons.explain(self.data, self.ranker, query, item)
 
     def learned(self) -> pl.DataFrame:
         """Each `signal` in plain words, and its `share` of the ranking's spread. The shares sum to 1."""

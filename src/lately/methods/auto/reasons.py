@@ -8,6 +8,7 @@ from lately.kernels.top import best_first
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.signals import PRIOR, REASONS
 from lately.model.data import Data
+from lately.model.queries import Queries
 from lately.model.scorer import Reason
 from lately.model.words import counted, some_of
 
@@ -16,20 +17,21 @@ _BY_REASON = REASONS[:, None] == np.array(_NAMES)
 _LATELY = {1: "today", 7: "this week", 31: "this month"}
 
 
-def explain(data: Data, ranker: Ranker, query: Histories, item: int) -> list[Reason]:
+def explain(data: Data, ranker: Ranker, query: Queries, item: int) -> list[Reason]:
     """The largest contribution comes first."""
-    _, context, signals_of = ranker.look_into(query)
+    _, context, signals_of = ranker.look_into(query.pairs)
     signals = signals_of(np.array([item]))[0]
     contributions = (signals * (context @ ranker.weights)) @ _BY_REASON
     # The prior says which way a group of signals points; the learned weights say what that is worth here.
     high = dict(zip(_NAMES, (signals * PRIOR[:2].sum(0)) @ _BY_REASON > 0, strict=True))
-    behind = {reason: some_of(data, items) for reason, items in _items_behind(ranker, query, item).items()}
+    items = _items_behind(ranker, query.pairs, query.nameable(query.pairs.items), item)
+    behind = {reason: some_of(data, some) or "the rest of the history" for reason, some in items.items()}
     lately = next((words for days, words in _LATELY.items() if data.stats.span / 32 <= days * DAY), "lately")
     details = {
         "taken together": f"Because you liked {behind['taken together']}.",
         "taste": f"Appeals to the same people as {behind['taste']}.",
         "comes next": f"Often chosen with or soon after {behind['comes next']}.",
-        "passed over": "Others were choosing it while you were active.",
+        "passed over": "Others were choosing it around the time of your choices.",
         "popularity": f"Chosen by {data.audiences[item]:,} of {counted(data.n_users, 'user')}.",
         "trend": f"Rising {lately}." if high["trend"] else f"Quieter than most {lately}.",
         "item's age": "Newer than most." if high["item's age"] else "Older than most.",
@@ -44,8 +46,8 @@ def explain(data: Data, ranker: Ranker, query: Histories, item: int) -> list[Rea
     return sorted(found, key=lambda reason: -(reason.contribution or 0))
 
 
-def _items_behind(ranker: Ranker, query: Histories, item: int) -> dict[str, np.ndarray]:
-    """For each personal reason, the three items of the history that add most to it."""
+def _items_behind(ranker: Ranker, query: Histories, nameable: np.ndarray, item: int) -> dict[str, np.ndarray]:
+    """For each personal reason, the three liked items of the history that add most to it."""
     tables = ranker.blend
     slots, slot = tables.slots[query.items], tables.slots[item]
     follows = (tables.followers[query.items] == item) * tables.follow_weights[query.items]
@@ -54,7 +56,8 @@ def _items_behind(ranker: Ranker, query: Histories, item: int) -> dict[str, np.n
         "taste": tables.factors[:, slot] @ tables.factors[:, slots],
         "comes next": follows.sum(1) * (0.2 + ranker.past.describe(query)[0]),
     }
-    amounts = {reason: link * ranker.past.strengths(query) for reason, link in links.items()}
+    strengths = ranker.past.strengths(query) * ranker.past.stats.likes(query) * nameable
+    amounts = {reason: link * strengths for reason, link in links.items()}
     return {
         reason: query.items[best_first(amount)[: min(3, np.count_nonzero(amount > 0))]]
         for reason, amount in amounts.items()
