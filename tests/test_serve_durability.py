@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import shutil
 import sqlite3
 import threading
@@ -10,6 +11,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from urllib.parse import quote
 
 import httpx
 import polars as pl
@@ -17,6 +19,7 @@ import pytest
 from serving import LATEST, eventually, rows, serve, shop  # noqa: F401
 
 import lately
+from lately.serve.store import Entry, Store
 
 # ruff: noqa: F811 (`serve` is a fixture)
 
@@ -251,3 +254,48 @@ def test_replicas_see_each_others_writes(serve, postgres, other_file):
         eventually(lambda replica=replica: [saved_counts(replica)[u] for u in ("9001", "1")] == [80, 0])
         assert replica.health()["status"] == "ok"
     eventually(lambda: replicas[0].items(2) == replicas[1].items(2))
+
+
+def test_a_few_users_far_ahead_do_not_move_now(serve):
+    server, now = serve(*NEVER), shop().data.stats.now
+    trending = [row["item"] for row in server.items("stranger", n=1000)]
+    server.add({"user": "early", "item": trending[-1], "rating": 5})  # today
+    for refit in (False, True):
+        server.refresh(refit=refit)
+        assert lately.load(server.model).data.stats.now == now
+        assert server.items("stranger")[0]["item"] == trending[0]
+    server.kill()
+    server = serve(*NEVER)
+    later = LATEST + 90 * 86_400
+    for users, time_sent, expected in (([1], LATEST, LATEST), (range(19), later, later)):
+        server.add(*(event(user, timestamp=time_sent) for user in users))  # with "early", 19 make a crowd
+        server.refresh()
+        assert lately.load(server.model).data.stats.now == expected * 1_000_000
+    server.add(*({"user": user, "item": 1} for user in range(20)))
+    server.refresh()
+    assert lately.load(server.model).givens.now is None
+
+
+def test_an_event_after_an_erasure_survives_their_common_fold(serve):
+    server = serve(*NEVER)
+    server.kill()
+    store = Store(server.model.with_name("shop.lately.db"))
+    store.erase("2")
+    store.append([Entry(0, "new", "event", "2", "1", 5, None, LATEST * 1_000_000)])
+    server = serve(*NEVER)
+    server.refresh()
+    assert (server.count(2), saved_counts(server)["2"]) == (1, 1)
+
+
+def test_no_erased_id_reaches_the_log(serve):
+    server = serve(*NEVER)
+    bought = {"user": "secret-returner", "item": 3, "type": "purchase"}
+    odd = [" secret ", "secret.0", "Secret", "0070707", "70707.0", "+70707", str(70707 * 10**20)]
+    server.add(*map(event, [*odd, "secret-rater"]), bought, bought | {"type": "return"})
+    server.refresh()
+    server.add(event("secret-pending"))
+    for user in (*odd, *(f"secret-{n}" for n in ("pending", "rater", "returner", "unknown", "rater"))):
+        server.ok("DELETE", f"/users/{quote(user)}")
+    server.refresh(refit=True)
+    assert not re.search("ecret|70707", server.log.read_text())
+    assert saved_counts(server).keys() == set(map(str, shop().users))

@@ -15,7 +15,7 @@ from lately.events.table import moment
 from lately.model.asking import exclusions
 from lately.model.queries import Queries
 from lately.serve.entries import checked
-from lately.serve.schemas import Act, Filtered, Listed, ListOptions, Refusal, SimilarOptions
+from lately.serve.schemas import Act, Filtered, ListOptions, Refusal, SimilarOptions
 from lately.serve.view import View
 
 Rows = list[dict[str, Any]]
@@ -31,7 +31,7 @@ def lists(
     options: ListOptions,
     history: Sequence[Act] = (),
     exclude: Sequence[tuple[str, str]] | None = None,
-) -> list[list[Listed]]:
+) -> list[Rows]:
     model, data = view.model, view.model.data
     posted = [checked(model, act, f"history[{at}]", data.stats.now) for at, act in enumerate(history)]
     queries = Queries.of(data, *view.asking(users, posted))

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 
 from lately.serve import answers
-from lately.serve.schemas import Listed, ListOptions
+from lately.serve.schemas import ListOptions
 from lately.serve.service import Service
 
 QUICK_SECONDS = 0.003
@@ -16,7 +16,7 @@ TOGETHER = 8
 class Batcher:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: dict[int, list[tuple[str, asyncio.Future[list[Listed]]]]] = defaultdict(list)
+        self._waiting: dict[int, list[tuple[str, asyncio.Future[answers.Rows]]]] = defaultdict(list)
 
     def takes(self, user: str, options: ListOptions) -> bool:
         return (
@@ -26,7 +26,7 @@ class Batcher:
             and len(self._service.view.pending.get(user, ())) < 100
         )
 
-    def list_for(self, user: str, n: int) -> asyncio.Future[list[Listed]]:
+    def list_for(self, user: str, n: int) -> asyncio.Future[answers.Rows]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_all)

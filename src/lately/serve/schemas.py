@@ -2,10 +2,9 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, PlainValidator, StringConstraints
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 MAX_BODY = 4_000_000
 MAX_BATCH = 10_000
@@ -89,7 +88,10 @@ class RefreshRequest(BaseModel, extra="forbid"):
     refit: bool = False
 
 
-class Listed(TypedDict):
+# The answers, for /docs. The routes build them as plain dicts, which is quicker.
+
+
+class Listed(BaseModel):
     item: int | str
     rank: int
     score: float | None
@@ -97,20 +99,23 @@ class Listed(TypedDict):
     title: str | None
 
 
-class OneList(TypedDict):
-    user: NotRequired[int | str]
+class OneList(BaseModel):
     items: list[Listed]
 
 
-class ManyLists(TypedDict):
-    users: list[OneList]
+class UsersList(OneList):
+    user: int | str
 
 
-class Stored(TypedDict):
+class ManyLists(BaseModel):
+    users: list[UsersList]
+
+
+class Stored(BaseModel):
     stored: int
     duplicates: int
 
 
-class Problem(TypedDict):
+class Problem(BaseModel):
     detail: str
     field: str | None

@@ -17,6 +17,7 @@ from lately.events.table import moment
 from lately.files import discard_unfinished
 from lately.model.model import Model
 from lately.serve.api import application
+from lately.serve.clock import CROWD
 from lately.serve.guard import is_loopback
 from lately.serve.refresh import Refresher
 
@@ -54,8 +55,8 @@ def run(
         model = refresher.service.view.model
         if model.events.timed and model.data.stats.now < time.time() * SECOND - 30 * DAY:
             log.warning(
-                f"The model's events end on {moment(model.data.stats.now).date()}. Once today's are folded "
-                "in, those count as old, and trends follow the new ones. Fit on a recent export if you can."
+                f"The model's events end on {moment(model.data.stats.now).date()}. Once {CROWD} users have "
+                "events of today, trends follow those alone. Fit on a recent export if you can."
             )
         listener.listen(config.backlog)
         host = f"[{address[0]}]" if ":" in address[0] else address[0]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from lately.errors import InputError
-from lately.events.reading.database import _url as database_url
+from lately.events.reading.database import cause_of, database_url
 
 VERSION = 1
 
@@ -68,7 +68,7 @@ class Position(NamedTuple):
 
 class Store:
     def __init__(self, address: str | Path) -> None:
-        self._url = url = database_url(address)
+        url = database_url(address)
         backend = url.get_backend_name()
         if backend not in _SETTINGS or (backend == "sqlite" and url.database in (None, "", ":memory:")):
             raise InputError("The store must be a file, or a URL like postgresql://user@host/database.")
@@ -156,10 +156,7 @@ class Store:
             with self._engine.begin() as connection:
                 yield connection
         except sql.exc.SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            for secret in filter(None, [self._url.password, *self._url.normalized_query.get("password", ())]):
-                cause = cause.replace(secret, "***")
-            raise StoreDown(cause) from None
+            raise StoreDown(cause_of(error, self._engine.url)) from None
 
 
 def new_key() -> str:

@@ -15,7 +15,7 @@ from lately.events.reading.raw import Raw, column_names, quoted
 
 def read_database(address: str | Path, options: ReadOptions, needs: tuple[str, ...]) -> Raw:
     """Read, in a session that cannot write, the table or query given, or else the one table that fits."""
-    url = _url(address)
+    url = database_url(address)
     name = Path(url.database or "").name or "The database"
     if url.get_backend_name() == "sqlite":
         if not (path := Path(url.database or "").expanduser()).is_file():
@@ -45,17 +45,14 @@ def read_database(address: str | Path, options: ReadOptions, needs: tuple[str, .
         fix = "Install lately[postgres]" if url.get_backend_name() == "postgresql" else "Install it"
         raise InputError(f"This database needs the package {error.name}. {fix}.") from None
     except (sql.exc.SQLAlchemyError, UnicodeError) as error:
-        cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-        for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
-            cause = cause.replace(secret, "***")
-        raise InputError(f"{name}: {cause}. Check the URL, and --table or --query.") from None
+        raise InputError(f"{name}: {cause_of(error, url)}. Check the URL, and --table or --query.") from None
     rows = pl.concat(batches, how="vertical_relaxed") if batches else pl.DataFrame(schema=names)
     return replace(
         read_frame(name, rows.lazy()), name=f"{name}, {f'table {table}' if table else 'the query'}"
     )
 
 
-def _url(address: str | Path) -> sql.URL:
+def database_url(address: str | Path) -> sql.URL:
     if isinstance(address, Path):
         return sql.URL.create("sqlite", database=str(address))
     try:
@@ -69,6 +66,14 @@ def _url(address: str | Path) -> sql.URL:
             "with %40 for an @ in the password, or sqlite:///file."
         )
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def cause_of(error: Exception, url: sql.URL) -> str:
+    """The first line of the driver's message, without the password."""
+    cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+    for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
+        cause = cause.replace(secret, "***")
+    return cause
 
 
 def _only_table(name: str, inspector: sql.Inspector, needs: tuple[str, ...]) -> str:
