@@ -91,7 +91,7 @@ def test_a_disliked_item_is_no_reason(camps):
 
 def test_explanation_names_the_liked_item(camps):
     assert camps.explain(None, "jam", history={"tea": 5, "ale": 1}).rows() == [
-        ("goes with item tea", "You gave item tea a 5, and others who like it like this too.", 1.0)
+        ("goes with item tea", "You gave a 5 to item tea, and others who like it like this too.", 1.0)
     ]
 
 
