@@ -11,8 +11,10 @@ from lately.serve import answers
 from lately.serve.batching import Batcher
 from lately.serve.guard import Json
 from lately.serve.schemas import (
+    ID_RULE,
     MAX_N,
     MAX_ROWS,
+    Filtered,
     Id,
     ListOptions,
     ListRequest,
@@ -20,8 +22,10 @@ from lately.serve.schemas import (
     OneList,
     Refusal,
     SimilarOptions,
+    is_id,
 )
 from lately.serve.service import Service
+from lately.serve.view import View
 
 Count = Annotated[int, Query(ge=1, le=MAX_N)]
 
@@ -32,6 +36,9 @@ def add_reads(app: FastAPI, service: Service) -> None:
     async def recommendations(request: Request) -> Response:
         """A user's list. An unknown user gets what is trending."""
         user, options = request.path_params["user"], _list_options(request.scope["query_string"])
+        if not is_id(user):
+            raise Refusal("user", f"{ID_RULE}.")
+        _refuse_joined_ids(service.view, options)
         if batcher.takes(user, options):
             items = await batcher.list_for(user, options.n)
         else:
@@ -67,6 +74,7 @@ def add_reads(app: FastAPI, service: Service) -> None:
     @app.get("/items/{item:path}/similar")
     def similar(item: Id, options: Annotated[SimilarOptions, Query()]) -> Response:
         """The items that go with an item: `items`, each with `item, rank, score, title`."""
+        _refuse_joined_ids(service.view, options)
         return Json({"items": answers.similar(service.view, item, options)})
 
     @app.get("/users/{user:path}/predictions")
@@ -98,6 +106,15 @@ def add_reads(app: FastAPI, service: Service) -> None:
     def find_items(q: str = "", n: Count = 20) -> Response:
         """The `items` with `q` in their id or title, the most chosen first."""
         return Json({"items": answers.find_items(service.view, q, n)})
+
+
+def _refuse_joined_ids(view: View, options: Filtered) -> None:
+    """`deny=7,9` names one unknown item, and so would deny nothing."""
+    for name, ids in (("allow", options.allow), ("deny", options.deny)):
+        for joined in (id_ for id_ in ids or () if "," in id_):
+            whole, *parts = view.model.events.items.rows([joined, *joined.split(",")]) >= 0
+            if any(parts) and not whole:
+                raise Refusal(name, f"{joined!r} is no item. For several, write {name}=7&{name}=9.")
 
 
 @lru_cache(64)

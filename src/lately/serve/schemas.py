@@ -13,7 +13,8 @@ MAX_N = 1_000
 MAX_ROWS = 100_000
 MAX_ID = 512
 
-_is_id = re.compile(rf"[^\x00-\x1f\ud800-\udfff]{{1,{MAX_ID}}}").fullmatch
+ID_RULE = f"Give an integer, or a string of 1 to {MAX_ID} characters without control codes"
+is_id = re.compile(rf"[^\x00-\x1f\ud800-\udfff]{{1,{MAX_ID}}}").fullmatch
 
 
 class Refusal(Exception):
@@ -24,10 +25,8 @@ class Refusal(Exception):
 
 
 def _as_text(value: Any) -> str:
-    if type(value) not in (int, str) or not _is_id(str(value)):
-        raise ValueError(
-            f"An id is an integer, or a string of 1 to {MAX_ID} characters without control codes"
-        )
+    if type(value) not in (int, str) or not is_id(str(value)):
+        raise ValueError(ID_RULE)
     return str(value)
 
 
