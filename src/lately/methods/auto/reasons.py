@@ -38,6 +38,9 @@ def explain(data: Data, ranker: Ranker, query: Queries, item: int) -> list[Reaso
         "ratings": "Rated better than most." if high["ratings"] else "Rated worse than most.",
         "audience": "Reaches occasional users." if high["audience"] else "Chosen mostly by heavy users.",
     }
+    for name in ("trend", "item's age", "ratings", "audience"):
+        if (helps := contributions[_NAMES.index(name)] > 0) != high[name]:
+            details[name] += f" For users like this one, that counts {'for' if helps else 'against'} it."
     found = [
         Reason(name, details[name], float(contribution))
         for name, contribution in zip(_NAMES, contributions, strict=True)
