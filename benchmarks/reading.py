@@ -7,12 +7,11 @@ The file has the columns user, item, rating and timestamp. Without one, 20 milli
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import seconds
 
 from lately.events.reading import read
 from lately.events.reading.columns import find_columns
@@ -37,12 +36,6 @@ def random_ratings(rows: int = 20_000_000) -> pl.DataFrame:
 def checked_rows(path: Path) -> object:
     """All of `read` but the last step, which numbers the ids and sorts the events into histories."""
     return clean_rows([(raw, find_columns(raw, {})) for raw in open_source(path, {}, ())], {})
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def main() -> None:

@@ -12,22 +12,15 @@ import os
 import re
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
 from pyspark.sql import SparkSession
+from timing import seconds
 
 import lately.spark
 from lately.kernels.threads import thread_count
 from lately.spark.search import BLOCK_SIZE, square_side
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def peak_megabytes(process: int) -> float:

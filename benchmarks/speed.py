@@ -20,6 +20,7 @@ from timing import seconds
 
 HERE = Path(__file__).parent
 COMMAND = Path(sys.executable).with_name("lately")
+DATA = Path(os.environ.get("LATELY_DATA", HERE.parent.parent / "shared" / "data"))
 PEERS = ["similaripy", "implicit", "scikit-surprise", "lenskit", "polars", "pyarrow"]
 
 
@@ -91,7 +92,8 @@ def main(folder):
             command_time(COMMAND, "recommend", model, "--user", "1"),
             *imports,
         )
-    subprocess.run([sys.executable, HERE / "serving.py"], check=True)
+    subprocess.run([sys.executable, HERE / "serving.py", DATA / "ml-100k" / "u.data"], check=True)
+    subprocess.run([sys.executable, HERE / "reading.py", large], check=True)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,11 @@ def neighbors(path, name):
 
 def item_knn(path):
     events = lately.read(path)
-    lately.ItemKNN().fit(pl.scan_parquet(path).head(2_000_000)).recommend()
+    lately.ItemKNN().fit(events, liked=0).recommend(1)
     models = []
-    fit = seconds(lambda: models.append(lately.ItemKNN(k=100).fit(events)))
+    fit = seconds(
+        lambda: models.append(lately.ItemKNN(k=100).fit(events, liked=0))
+    )  # every pair, as the peers
     return {"fit": fit, "lists": seconds(models[0].recommend)}
 
 

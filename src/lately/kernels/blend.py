@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
+from lately.kernels.rows import first_at_least
 
 TOGETHER, GENRE, TASTE, PASSED, NEXT, NEAR, NEAREST = range(7)
 """The personal signals. Only leading items have the first four."""
@@ -175,11 +176,8 @@ def _peak(values: np.ndarray, reached: np.ndarray, own: np.ndarray) -> np.float3
     peak = np.float32(0)
     for item in reached:
         if values[item] > peak:
-            low, high = 0, len(own)
-            while low < high:
-                middle = (low + high) // 2
-                low, high = (middle + 1, high) if own[middle] < item else (low, middle)
-            if low == len(own) or own[low] != item:
+            at = first_at_least(own, 0, len(own), item)
+            if at == len(own) or own[at] != item:
                 peak = values[item]
     return peak
 

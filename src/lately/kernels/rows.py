@@ -1,8 +1,10 @@
 """Building and reshaping sparse rows. A row is the entries from `indptr[row]` to `indptr[row + 1]`."""
 
+from typing import Any
+
 import numpy as np
 
-from lately.kernels.jit import kernel
+from lately.kernels.jit import inlined, kernel
 from lately.kernels.threads import run_blocks
 
 _BLOCK = 1 << 20
@@ -60,6 +62,15 @@ def entries_of(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.nda
     sizes = np.where(rows < 0, 0, indptr[rows + 1] - starts)
     taken = pointers(sizes)
     return taken, np.repeat(starts - taken[:-1], sizes) + np.arange(taken[-1])
+
+
+@inlined
+def first_at_least(values: np.ndarray, start: Any, stop: Any, value: Any) -> Any:
+    """Binary search between two places."""
+    while start < stop:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if values[middle] < value else (start, middle)
+    return start
 
 
 def row_sums(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lately.kernels.jit import kernel
+from lately.kernels.rows import first_at_least
 
 MIN_SUM = 1e-9
 """A sum must exceed this to count as support for an item."""
@@ -81,10 +82,7 @@ def weighted_means(
                 neighbor = neighbors[query, rank]
                 if neighbor < 0:
                     break
-                at, end = table_indptr[neighbor], table_indptr[neighbor + 1]
-                while at < end:
-                    middle = (at + end) // 2
-                    at, end = (middle + 1, end) if columns[middle] < items[asked] else (at, middle)
+                at = first_at_least(columns, table_indptr[neighbor], table_indptr[neighbor + 1], items[asked])
                 if at < table_indptr[neighbor + 1] and columns[at] == items[asked]:
                     total += weights[query, rank] * values[at]
                     weight += weights[query, rank]

@@ -11,8 +11,8 @@ from lately import progress
 from lately.kernels.contest import BEST, BOTH_WAYS, EVERY, Block, Heaps, Slots
 from lately.kernels.machine import LANES
 from lately.kernels.sweep import sweeper
-from lately.kernels.threads import run_blocks, thread_count
-from lately.kernels.tiles import TILE, Tiles, runs_in
+from lately.kernels.threads import run_at_once, run_blocks, thread_count
+from lately.kernels.tiles import TILE, Tiles, runs_from
 from lately.kernels.top import EMPTY, rows_of, sort_heaps
 from lately.kernels.walk import Cursors, walker
 
@@ -58,8 +58,8 @@ class Search:
 
         if self._sweep_steps.sum() < self._walk_steps / 2:
             with progress.task(label, self._sweep_steps.sum()) as advance:
-                for start, stop in self._ranges(1 << 19):
-                    run_blocks(partial(self._sweep, block(start, stop), heaps), -(-stop // TILE), 1)
+                for start, stop in self._ranges(1 << 21):
+                    run_blocks(partial(self._sweep, block(start, stop), heaps), stop, TILE // 8)
                     advance(self._sweep_steps[start:stop].sum())
         else:
             ranges = self._ranges(1 << 14)
@@ -118,15 +118,15 @@ class Search:
         if len(block.own) > 1 or n_tiles < 8 or self._audiences[block.items].sum() < _STEPS_FOR_THREADS:
             walk(0, n_tiles)
         else:  # one long query: share out the tiles
-            threads, work = thread_count(), self._tile_work
+            threads, work = min(thread_count(), 8), self._tile_work
             edges = [0, *work.searchsorted(work[-1] * np.arange(1, threads) / threads).tolist(), n_tiles]
-            run_blocks(lambda part, _: walk(edges[part], edges[part + 1]), threads, 1)
+            run_at_once([partial(walk, first, last) for first, last in pairwise(edges)])
 
-    def _sweep(self, block: Block, heaps: Heaps, tile: int, _: int) -> None:
-        runs = runs_in(self.tiles, tile)
+    def _sweep(self, block: Block, heaps: Heaps, start: int, stop: int) -> None:
+        runs = runs_from(self.tiles, start)
         places = np.zeros(len(self.tiles.first_run), np.uint32)
         strip = _aligned((len(runs) + 1) * LANES)
-        sweeper(self.formula)(self.tiles, block, heaps, _slots(), tile, runs, strip, places)
+        sweeper(self.formula)(self.tiles, block, heaps, _slots(), start, stop, runs, strip, places)
 
 
 def _slots() -> Slots:

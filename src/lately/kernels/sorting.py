@@ -47,7 +47,7 @@ def _deal(
 ) -> dict[str, np.ndarray]:
     """Copies of the columns with each bucket's events together."""
     n_buckets = len(edges) - 1
-    if n_buckets <= 1:
+    if n_buckets <= 1 or (rows[1:] >= rows[:-1]).all():
         return {name: values.copy() for name, values in columns.items()}
     counts = np.array(run_blocks(lambda a, b: count(rows[a:b] >> shift, n_buckets), len(rows), _CHUNK))
     starts = edges[:-1] + counts.cumsum(axis=0) - counts

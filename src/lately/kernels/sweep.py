@@ -29,13 +29,14 @@ def sweeper(formula: int) -> Callable[..., None]:
         block: Block,
         heaps: Heaps,
         slots: Slots,
-        tile: int,
+        start: int,
+        stop: int,
         runs: np.ndarray,
         strip: np.ndarray,
         places: np.ndarray,
     ) -> None:
-        """Compare the block's users with the busier ones in a tile. `runs` are its (item, start, stop)."""
-        for base in range(tile * TILE, min((tile + 1) * TILE, block.own[-1]), LANES):
+        """Compare the block's users with the busier ones from `start` to `stop`, within one tile."""
+        for base in range(start, stop, LANES):
             _lay_out(tiles, runs, base % TILE, strip, places)
             width = min(LANES, len(tiles.users) - base)
             for query in range(max(0, base + 1 - block.own[0]), len(block.own)):

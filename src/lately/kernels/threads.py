@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 from lately import progress
@@ -38,8 +39,22 @@ def run_blocks(work: Callable[[int, int], T], total: int, size: int, label: str 
     return results
 
 
+def run_at_once(jobs: list[Callable[[], None]]) -> None:
+    """For a few milliseconds of work, which cannot wait for threads to start. The caller takes part."""
+    others = [_standing_pool(os.getpid()).submit(job) for job in jobs[1:]]
+    jobs[0]()
+    for job, other in zip(jobs[1:], others, strict=True):
+        job() if other.cancel() else other.result()
+
+
+@cache
+def _standing_pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, because a forked child inherits a pool without its threads."""
+    return ThreadPoolExecutor(thread_count())
+
+
 def _in_threads(work: Callable[[int, int], T], blocks: list[tuple[int, int]]) -> Iterator[T]:
-    # A pool for each call, because a forked child would inherit a shared one without its threads.
+    # A pool for each call, so that one caller's long job never holds up another's.
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
     running: deque[Future[T]] = deque()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import kernel
-from lately.kernels.rows import count, pointers
+from lately.kernels.rows import count, first_at_least, pointers
 
 TILE = 1024
 """Users in a tile. Their sums, four float64 each, take 32 KB."""
@@ -79,19 +79,16 @@ def _fill(
 
 
 @kernel
-def runs_in(tiles: Tiles, tile: int) -> np.ndarray:
-    """The item, start and stop of each run in a tile."""
+def runs_from(tiles: Tiles, position: int) -> np.ndarray:
+    """The item, start and stop of each run in the tile of `position`, less the users before it."""
     runs, found = np.empty((len(tiles.first_run), 3), np.uint32), 0
     for item in range(len(tiles.first_run) - 1):
-        run, end = tiles.first_run[item], tiles.first_run[item + 1] - 1
-        while run < end:
-            middle = (run + end) // 2
-            run, end = (middle + 1, end) if tiles.run_tiles[middle] < tile else (run, middle)
-        if tiles.run_tiles[run] == tile:
-            runs[found, 0], runs[found, 1], runs[found, 2] = (
-                item,
-                tiles.run_starts[run],
-                tiles.run_starts[run + 1],
-            )
-            found += 1
+        run = first_at_least(
+            tiles.run_tiles, tiles.first_run[item], tiles.first_run[item + 1] - 1, position // TILE
+        )
+        if tiles.run_tiles[run] == position // TILE:
+            start, stop = np.int64(tiles.run_starts[run]), np.int64(tiles.run_starts[run + 1])
+            start = first_at_least(tiles.slots, start, stop, position % TILE)
+            runs[found, 0], runs[found, 1], runs[found, 2] = item, start, stop
+            found += start < stop
     return runs[:found]

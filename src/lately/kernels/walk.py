@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.contest import (
+    BEST,
     BOTH_WAYS,
     Block,
     Heaps,
@@ -20,7 +21,7 @@ from lately.kernels.contest import (
     sums_at,
     unsigned,
 )
-from lately.kernels.formulas import Sums, keep_in_range, no_sums, out_of_range, step
+from lately.kernels.formulas import PRE, Sums, keep_in_range, no_sums, out_of_range, step
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import prefetch, store_fma
 from lately.kernels.tiles import TILE, Tiles
@@ -56,6 +57,8 @@ def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors, int, 
             for query in range(len(block.own)):
                 if block.mode == BOTH_WAYS and block.own[query] <= base:
                     continue  # each pair once, from its less active user
+                if formula == PRE and block.mode == BEST and _too_small(tiles, block, heaps, query, base):
+                    continue
                 n_due, steps = _advance(tiles, block, cursors, query, base // TILE)
                 if steps == 0:
                     continue
@@ -76,6 +79,14 @@ def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors, int, 
                         _put(slots.sums, tiles.slots[at], no_sums(formula))
 
     return walk
+
+
+@inlined
+def _too_small(tiles: Tiles, block: Block, heaps: Heaps, query: int, base: int) -> bool:
+    """`pre` is at most their size over the query's. Once that is too low, it is for every later tile too."""
+    return bool(
+        (tiles.sizes[base] / (block.indptr[query + 1] - block.indptr[query])) ** 2 < heaps.floors[query]
+    )
 
 
 @inlined
