@@ -72,7 +72,8 @@ def main(folder):
         show(f"`{name}`, one user's top 10", ours["query"], "LensKit UserKNN", lenskit["query"])
         show(f"`{name}`, file to model", ours["fit"], "LensKit data set", lenskit["build"])
     ours = job("ours", "item_knn", large)
-    show("`item-knn`, fit", ours["fit"], "similaripy", similaripy["item fit"], ours["GB"])
+    show("`item-knn`, fit on every pair", ours["fit"], "similaripy", similaripy["item fit"], ours["GB"])
+    show("`item-knn`, fit on liked pairs (default)", ours["default"], "the same", similaripy["item fit"])
     show("`item-knn`, all users' top 10", ours["lists"], "implicit", job("peers", "implicit", large)["lists"])
     ours, surprise = job("ours", "baselines", small), job("peers", "surprise", small)
     show(

@@ -29,13 +29,11 @@ def neighbors(path, name):
 
 
 def item_knn(path):
-    events = lately.read(path)
-    lately.ItemKNN().fit(events, liked=0).recommend(1)
-    models = []
-    fit = seconds(
-        lambda: models.append(lately.ItemKNN(k=100).fit(events, liked=0))
-    )  # every pair, as the peers
-    return {"fit": fit, "lists": seconds(models[0].recommend)}
+    """By default it counts only liked pairs. With `liked=0` it counts every pair, as the peers do."""
+    events, models = lately.read(path), []
+    default = warm(lambda: lately.ItemKNN(k=100).fit(events).recommend(1))
+    fit = seconds(lambda: models.append(lately.ItemKNN(k=100).fit(events, liked=0)))
+    return {"default": default, "fit": fit, "lists": seconds(models[0].recommend)}
 
 
 def auto(path):

@@ -145,18 +145,17 @@ class Model:
         asked, queries = asking.queries(self.data, users, history)
         finder = self._scorer_for(queries)
 
-        def block(start: int, stop: int) -> dict[str, np.ndarray]:
+        def block(start: int, stop: int) -> pl.DataFrame:
             found, columns = finder.neighbors(queries.between(start, stop))
             owners, places = at = np.nonzero(found >= 0)
-            rows = {"user": owners + start, "rank": places + 1, "neighbor": found[at]}
-            return rows | {name: values[at] for name, values in columns.items()}
+            user, neighbor = (
+                asking.user_column(asked, owners + start),
+                self.data.events.users.series("", found[at]),
+            )
+            rows = {"user": user, "rank": places + 1, "neighbor": neighbor}
+            return pl.DataFrame(rows | {name: values[at] for name, values in columns.items()})
 
-        parts = run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors")
-        whole = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-        user = asking.user_column(asked, whole["user"])
-        return pl.DataFrame(
-            whole | {"user": user, "neighbor": self.data.events.users.series("", whole["neighbor"])}
-        )
+        return pl.concat(run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors"))
 
     def similar(
         self,
