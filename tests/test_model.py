@@ -131,9 +131,7 @@ def test_a_damaged_or_newer_file_is_refused(model, tmp_path, damage, message):
 )
 def test_files_of_every_released_format_still_open(path, monkeypatch):
     monkeypatch.setattr("lately.model.storage.__version__", "later")
-    expected = pl.read_csv(
-        path.with_suffix(".csv"), schema_overrides={"score": pl.Float64}
-    )
+    expected = pl.read_csv(path.with_suffix(".csv"), schema_overrides={"score": pl.Float64})
     assert_frame_equal(lately.load(path).recommend(n=3), expected, check_dtypes=False)
 
 

@@ -1,6 +1,7 @@
 """`Model`: settings, events and learned tables. The user's ids go in, and tidy frames come out."""
 
 import logging
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -114,11 +115,8 @@ class Model:
 
         def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
             part = queries.between(start, stop)
-            return (
-                scorer.score(part, rules.eligible),
-                part.log.sizes > 0,
-                None if repeats or again else part.log,
-            )
+            seen = None if repeats or again else part.log
+            return scorer.score(part, rules.eligible), part.log.sizes > 0, seen
 
         rules = rules._replace(fill=NOTHING) if again else rules
         return rank(len(queries), n, rules, block, exclude, sparse=again or getattr(scorer, "sparse", False))
@@ -143,15 +141,13 @@ class Model:
         """`user, rank, neighbor, weight` and the method's own columns, for a user, several, or everyone."""
         self._require_neighbors()
         asked, queries = asking.queries(self.data, users, history)
-        finder = self._scorer_for(queries)
+        finder = self._scorer_for(queries, share=0.5)
 
         def block(start: int, stop: int) -> pl.DataFrame:
             found, columns = finder.neighbors(queries.between(start, stop))
             owners, places = at = np.nonzero(found >= 0)
-            user, neighbor = (
-                asking.user_column(asked, owners + start),
-                self.data.events.users.series("", found[at]),
-            )
+            user = asking.user_column(asked, owners + start)
+            neighbor = self.data.events.users.series("", found[at])
             rows = {"user": user, "rank": places + 1, "neighbor": neighbor}
             return pl.DataFrame(rows | {name: values[at] for name, values in columns.items()})
 
@@ -271,14 +267,15 @@ class Model:
             raise InputError(f"{self.method.name} has no neighbors. Use dynamic-neighbors or time-usercf.")
         return self._finder
 
-    def _scorer_for(self, queries: Queries) -> Any:
-        """For a large batch, a scorer that has found everyone's neighbors in one go."""
+    def _scorer_for(self, queries: Queries, share: float = math.inf) -> Any:
+        """For a large batch, a scorer that has found everyone's neighbors in one go.
+
+        A batch is large from the scorer's own break-even, or from this `share` of all users.
+        """
         finder = self._finder
-        if (
-            finder is None
-            or len(queries) < 2048
-            or queries.stored.sum() < finder.break_even() * self.data.n_users
-        ):
+        if finder is None or len(queries) < 2048:
+            return self.scorer
+        if queries.stored.sum() < min(share, finder.break_even()) * self.data.n_users:
             return self.scorer
         return self.method.scorer(self.data, {**self.tables, **finder.everyone()})
 
