@@ -62,7 +62,7 @@ def _explain_the_wait() -> None:
 
     before_compiling.clear()
     logging.getLogger("lately").info(
-        "Compiling for this machine. It takes some seconds, the first time only."
+        "Compiling this job for your processor, which takes seconds. Later runs skip it."
     )
 
 
