@@ -66,7 +66,8 @@ class Events:
         returns = np.count_nonzero(is_return)
         undone = len(log.select(~is_return).pair_pointers()) - len(events.log.pair_pointers())
         note = (
-            f"Took {returns:,} returns off the purchases; {undone:,} pairs of user and item net to nothing."
+            f"Took {returns:,} return{'s' * int(returns != 1)} off the purchases; "
+            f"{undone:,} pairs of user and item net to nothing."
         )
         return replace(events, notes=(*notes, note))
 
