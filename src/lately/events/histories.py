@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lately.kernels.rows import entries_of, gather, group, pointers, undo_returns
+from lately.kernels.rows import entries_of, gather, pointers, undo_returns
 from lately.kernels.sorting import sort_events
 
 SECOND = 1_000_000
@@ -96,12 +96,6 @@ class Histories:
         sizes = np.zeros(n_rows, np.int64)
         sizes[new_rows[new_rows >= 0]] = self.sizes[new_rows >= 0]
         return Histories(pointers(sizes), **columns)
-
-    def transpose(self, n_items: int) -> "Histories":
-        """One row an item, whose `items` are the users."""
-        indptr, order = group(self.items, n_items)
-        columns = self.columns() | {"items": self.rows()}
-        return Histories(indptr, **{name: gather(values, order) for name, values in columns.items()})
 
     def pair_pointers(self) -> np.ndarray:
         """Pointers to the events of each pair of user and item."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lately.events.histories import Histories
+from lately.events.reading.raw import counted
 from lately.kernels.scores import sum_rows, weighted_means
 from lately.kernels.search import Rows, Search
 from lately.kernels.threads import run_blocks
@@ -13,7 +14,7 @@ from lately.kernels.tiles import Tiles, build_tiles
 from lately.model.data import Data, mean_ratings
 from lately.model.queries import Queries
 from lately.model.scorer import Neighbors, Reason, Scores, Tables
-from lately.model.words import ago, counted, some_of
+from lately.model.words import ago, some_of
 
 
 class Neighborhood:

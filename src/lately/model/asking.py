@@ -21,11 +21,11 @@ from lately.model.queries import Queries
 def queries(data: Data, users: Any, history: Any) -> tuple[Ids | None, Queries]:
     """The ids to show, or None for one nameless visitor, and a query for each."""
     known = data.events.users
-    if history is None and users is None:
-        return known, Queries(data, np.arange(len(known), dtype=np.int32))
     names = None if users is None else id_list(users)
     if history is None:
-        return known.like(id_list(names)), Queries.of(data, id_list(names))
+        if names is None:
+            return known, Queries(data, np.arange(len(known), dtype=np.int32))
+        return known.like(names), Queries.of(data, names)
     events = _events_with_users(data, history)
     if events is not None:
         names = (events.ledger or events).users.tolist() if names is None else names

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lately.events.histories import SECOND
+from lately.events.reading.raw import counted
 from lately.model.data import Data
 
 _UNITS = {"year": 31_557_600, "month": 2_629_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
@@ -21,10 +22,6 @@ def some_of(data: Data, items: np.ndarray, shown: int = 3) -> str:
     if len(items) > shown:
         names.append(f"{len(items) - shown:,} more")
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(microseconds: float) -> str:

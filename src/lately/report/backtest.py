@@ -10,7 +10,7 @@ import polars as pl
 from lately.evaluate.backtest import Comparison
 from lately.evaluate.examples import Example
 from lately.evaluate.replay import staleness
-from lately.model.words import counted
+from lately.events.reading.raw import counted
 from lately.report import charts
 from lately.report.page import callout, facts, note, panel, section, side_by_side, table, write_page
 

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from lately.events.histories import DAY, Histories
+from lately.events.reading.raw import counted
 from lately.kernels.top import best_first
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.signals import PRIOR, REASONS
 from lately.model.data import Data
 from lately.model.queries import Queries
 from lately.model.scorer import Reason
-from lately.model.words import counted, some_of
+from lately.model.words import some_of
 
 _NAMES = list(dict.fromkeys(REASONS.tolist()))
 _BY_REASON = REASONS[:, None] == np.array(_NAMES)
