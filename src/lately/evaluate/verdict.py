@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lately.events.reading.raw import counted
+from lately.wording import counted
 
 FEWEST_USERS = 20
 """With fewer, a few lucky lists decide, and an interval cannot be trusted."""

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from lately.events.histories import Histories
-from lately.events.reading.raw import counted
 from lately.kernels.scores import sum_rows, weighted_means
 from lately.kernels.search import Rows, Search
 from lately.kernels.threads import run_blocks
@@ -15,6 +14,7 @@ from lately.model.data import Data, mean_ratings
 from lately.model.queries import Queries
 from lately.model.scorer import Neighbors, Reason, Scores, Tables
 from lately.model.words import ago, some_of
+from lately.wording import counted
 
 
 class Neighborhood:

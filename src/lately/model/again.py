@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.events.histories import Histories
-from lately.events.reading.raw import counted
 from lately.kernels.rows import row_sums
 from lately.kernels.threads import run_blocks
 from lately.model.data import Data
 from lately.model.queries import Queries
 from lately.model.scorer import Reason, Scores, Tables
 from lately.model.words import ago, duration
+from lately.wording import counted
 
 _SAMPLE = 500_000  # events to learn from
 _CUTS, _HORIZON = 3, 1 / 16  # how many earlier moments, and how far each looks ahead, in spans

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.events.histories import Histories
-from lately.events.reading.raw import counted
 from lately.kernels.top import best_first
 from lately.model.data import Data, Stats
 from lately.model.words import ago
+from lately.wording import counted
 
 
 class Trend(NamedTuple):

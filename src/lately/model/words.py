@@ -3,8 +3,8 @@
 import numpy as np
 
 from lately.events.histories import SECOND
-from lately.events.reading.raw import counted
 from lately.model.data import Data
+from lately.wording import counted
 
 _UNITS = {"year": 31_557_600, "month": 2_629_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 

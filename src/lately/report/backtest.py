@@ -10,9 +10,9 @@ import polars as pl
 from lately.evaluate.backtest import Comparison
 from lately.evaluate.examples import Example
 from lately.evaluate.replay import staleness
-from lately.events.reading.raw import counted
 from lately.report import charts
 from lately.report.page import callout, facts, note, panel, section, side_by_side, table, write_page
+from lately.wording import counted
 
 _WIDE, _HALF = 10.2, 5.0
 _ACTIVITY = (1, 5, 20, 50, 100, 300)

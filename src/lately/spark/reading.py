@@ -18,11 +18,12 @@ from lately.events.reading import ReadOptions
 from lately.events.reading.columns import find_columns
 from lately.events.reading.frames import read_frame
 from lately.events.reading.kinds import weigh
-from lately.events.reading.raw import HEAD_ROWS, Raw, quoted
+from lately.events.reading.raw import HEAD_ROWS, Raw
 from lately.events.reading.rows import clean_rows
 from lately.events.reading.values import mark_of_unrated, without_guests
 from lately.events.table import Events
 from lately.spark import mail
+from lately.wording import quoted
 
 ROLES = ("user", "item", "rating", "time", "event", "quantity", "status", "order")
 OPTIONS = (*(f"{role}_column" for role in ROLES[:-1]), "time_format", "event_weights", "skip_bad_rows")

@@ -12,9 +12,10 @@ from lately.events.reading.headerless import by_content, like_ratings
 from lately.events.reading.kinds import are_usual_types
 from lately.events.reading.names import NAMES, matches, plain
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import IDS, Raw, quoted
+from lately.events.reading.raw import IDS, Raw
 from lately.events.reading.times import is_clock, looks_like_times, parse_time
 from lately.events.reading.values import as_numbers
+from lately.wording import quoted
 
 _ANOTHER_TIME = "birth|dob|release|publi|sign|regist|join|since|expir|due|deliver|ship|cancel|refund|first"
 # What `Events.to_frame` gives. In any other table, a "weight" may as well be grams.

@@ -10,7 +10,8 @@ from lately.errors import InputError
 from lately.events.reading.frames import read_frame, series
 from lately.events.reading.names import NAMES, matches
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import Raw, column_names, quoted
+from lately.events.reading.raw import Raw, column_names
+from lately.wording import quoted
 
 
 def read_database(address: str | Path, options: ReadOptions, needs: tuple[str, ...]) -> Raw:

@@ -12,11 +12,11 @@ from lately.events.reading.columns import find_columns
 from lately.events.reading.items import commonest, read_catalog
 from lately.events.reading.kinds import weigh
 from lately.events.reading.options import ReadOptions, Source
-from lately.events.reading.raw import counted, quoted
 from lately.events.reading.rows import clean_rows
 from lately.events.reading.sources import open_source
 from lately.events.reading.values import mark_of_unrated
 from lately.events.table import Events
+from lately.wording import counted, quoted
 
 log = logging.getLogger("lately")
 

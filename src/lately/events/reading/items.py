@@ -7,11 +7,12 @@ from lately.events.catalog import Catalog
 from lately.events.ids import Ids
 from lately.events.reading.names import NAMES, matches, plain
 from lately.events.reading.options import Part
-from lately.events.reading.raw import Raw, quoted
+from lately.events.reading.raw import Raw
 from lately.events.reading.rows import clean_rows
 from lately.events.reading.sources import open_source
 from lately.events.reading.times import looks_like_times
 from lately.events.reading.values import cleaned, stripped, tidy_ids
+from lately.wording import quoted
 
 # MovieLens 100K's `u.item` ends in one flag for each of these.
 _GENRES = """Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror

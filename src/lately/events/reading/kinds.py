@@ -8,8 +8,9 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.reading.names import plain
-from lately.events.reading.raw import by_value, counted, quoted
+from lately.events.reading.raw import by_value
 from lately.events.reading.values import cleaned, tidy_ids
+from lately.wording import counted, quoted
 
 _PURCHASE = "purchased?|transaction|buy|bought|order(ed|completed|placed)?|sale|sold|checkoutcompleted"
 _RETURN = "(order|item|product)?(return(ed)?|refund(ed)?|cancel(l?ed|l?ation)?)"

@@ -6,7 +6,7 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.histories import DAY
-from lately.events.reading.raw import quoted
+from lately.wording import quoted
 
 DAY_FIRST, MONTH_FIRST = ("%d", "%m"), ("%m", "%d")
 _MONTH = "(?i)(?<![a-z%])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"

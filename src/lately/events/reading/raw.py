@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from lately.errors import InputError
+from lately.wording import quoted
 
 FORMATS = "Give CSV or other delimited text, Parquet, JSON Lines, a workbook or a database URL."
 IDS = ("user", "item")
@@ -75,13 +76,3 @@ def by_value(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.
             return column
         after = after.cast(categorical())
     return after.gather(column.to_physical()).alias(column.name)
-
-
-def quoted(values: Sequence[Any], most: int = 12) -> str:
-    """Users' text for a message: short, and with nothing that a terminal would act on."""
-    texts = [repr(text if len(text) <= 60 else text[:60] + "…")[1:-1] for text in map(str, values[:most])]
-    return ", ".join(f'"{text}"' for text in texts) + (" …" if len(values) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,10 +8,11 @@ from lately import progress
 from lately.errors import InputError
 from lately.events.reading.kinds import drop_cancelled
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import FLAW, IDS, Raw, categorical, counted
+from lately.events.reading.raw import FLAW, IDS, Raw, categorical
 from lately.events.reading.sources import refusing
 from lately.events.reading.times import read_times, with_clock
 from lately.events.reading.values import Faults, read_ids, read_numbers, without_guests
+from lately.wording import counted
 
 
 @dataclass

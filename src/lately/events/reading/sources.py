@@ -14,9 +14,10 @@ from lately.errors import InputError
 from lately.events.reading.delimited import read_delimited
 from lately.events.reading.frames import read_frame, read_json, read_pandas, read_parquet
 from lately.events.reading.options import ReadOptions, Source
-from lately.events.reading.raw import FORMATS, Raw, quoted
+from lately.events.reading.raw import FORMATS, Raw
 from lately.events.reading.unpack import Data, start_of, unpack
 from lately.events.table import Events
+from lately.wording import quoted
 
 _NOT_DATA = re.compile(r"(?i)[._~].*|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini|.*\.(md|pdf|html|lately)")
 _NOT_EVENTS = re.compile(

@@ -18,8 +18,8 @@ from lately.events.reading.layouts import (
     parse_any,
     respelled,
 )
-from lately.events.reading.raw import quoted
 from lately.events.reading.values import Faults, cleaned, scaled, ungrouped
+from lately.wording import quoted
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
 _EXCEL_1970 = 25_569

@@ -9,7 +9,8 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.reading.frames import series
-from lately.events.reading.raw import Raw, by_value, counted, quoted
+from lately.events.reading.raw import Raw, by_value
+from lately.wording import counted, quoted
 
 _NO_VALUE = r"(?i)^(|-|\?|#?n/?a|<na>|na[nt]|null|none|\\N)$"
 _NO_ID = ["", "\\N", "(not set)", "#N/A", "```"]  # NA and null may be someone's name

@@ -9,8 +9,9 @@ from lately.errors import InputError
 from lately.events.reading.frames import read_frame
 from lately.events.reading.names import NAMES, find_header, matches
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import Raw, column_names, quoted
+from lately.events.reading.raw import Raw, column_names
 from lately.events.reading.unpack import Data, start_of
+from lately.wording import quoted
 
 
 def read_workbook(name: str, data: Data, options: ReadOptions, needs: tuple[str, ...]) -> Raw:

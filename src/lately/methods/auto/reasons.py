@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 
 from lately.events.histories import DAY, Histories
-from lately.events.reading.raw import counted
 from lately.kernels.top import best_first
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.signals import PRIOR, REASONS
@@ -12,6 +11,7 @@ from lately.model.data import Data
 from lately.model.queries import Queries
 from lately.model.scorer import Reason
 from lately.model.words import some_of
+from lately.wording import counted
 
 _NAMES = list(dict.fromkeys(REASONS.tolist()))
 _BY_REASON = REASONS[:, None] == np.array(_NAMES)
