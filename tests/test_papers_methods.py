@@ -85,17 +85,45 @@ def test_small_data_matches_the_reference(method, seed, users, items, scale, day
 
 
 @pytest.mark.parametrize(
-    "method", [DynamicNeighbors(k=5), TimeUserCF(k=5), TimeUserCF(k=5, alpha=0)], ids=str
+    "method",
+    [DynamicNeighbors(k=5), *(TimeUserCF(k=5, alpha=alpha) for alpha in (0.5, 0, 1e6))],
+    ids=str,
 )
-@pytest.mark.parametrize(("users", "items"), [(1023, 12), (1024, 12), (1025, 40), (2100, 12), (2100, 4000)])
+@pytest.mark.parametrize(("users", "items"), [(4095, 12), (4096, 12), (4097, 40), (8300, 12), (8300, 9000)])
 def test_across_the_edge_of_a_tile(method, users, items):
-    """Few items make the search for everyone sweep; many make it walk. Both give one query's bits."""
+    """Few items make the search for everyone sweep; many, or a steep decay, make it walk."""
     rows = [(user, 0 if items < 99 else user, 5.0, START) for user in range(users)]
     rows += random_rows(users, users, items, 5 * users)
     model = fit(method, rows)
-    check(model, rows, [0, 7, 1000, users - 1])
-    one_by_one = pl.concat([model.neighbors(range(1000)), model.neighbors(range(1000, users))])
-    assert_frame_equal(fit(method, rows, store_neighbors=True).neighbors(), one_by_one, check_exact=True)
+    check(model, rows, [0, 7, 4000, users - 1])
+    assert_frame_equal(
+        fit(method, rows, store_neighbors=True).neighbors(), one_by_one(model), check_exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *(
+            lately.UserKNN(k=3, similarity=name)
+            for name in ("cosine", "pcc", "cpcc", "jaccard", "msd", "jmsd")
+        ),
+        lately.MultiLevel(k=3),
+        lately.DynamicTrust(k=3),
+        TimeUserCF(k=3, normalize="union", alpha=0),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("items", "each"), [(4, 2), (25, 14)], ids=["ties", "dense"])
+def test_the_search_for_everyone_gives_the_bits_of_single_queries(method, items, each):
+    rows = random_rows(items, 3000, items, 3000 * each)
+    everyone = fit(method, rows, store_neighbors=True).neighbors()
+    assert_frame_equal(everyone, one_by_one(fit(method, rows)), check_exact=True)
+
+
+def one_by_one(model):
+    """Everyone's neighbors, asked for in batches too small for the search for everyone."""
+    return pl.concat([model.neighbors(model.users[at : at + 100]) for at in range(0, len(model.users), 100)])
 
 
 def test_long_shared_histories_far_apart_in_time_do_not_overflow():

@@ -1,20 +1,18 @@
-"""From a query's finished sums with a range of candidates to the heaps of the best."""
+"""From a query's finished sums with a vector of candidates to the heaps of the best."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.formulas import Sums, ratio, relation, totals
+from lately.kernels.formulas import OFTEN_ONE, Sums, may_reach, relation
 from lately.kernels.jit import inlined
-from lately.kernels.machine import LANES, lowest_bit, swap
-from lately.kernels.tiles import Tiles
-from lately.kernels.top import EMPTY, key_of, replace_worst
+from lately.kernels.machine import lowest_bit, swap
+from lately.kernels.tiles import PADDING, Tiles
+from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
+from lately.kernels.vectors import lane, like, load
 
 BEST, BOTH_WAYS, EVERY = range(3)
 """Keep each query's best; offer each pair to both its users; or write down every candidate's value."""
-
-signed: Any = np.int64
-unsigned: Any = np.uint64  # an index that numba need not test for counting from the end
 
 
 class Block(NamedTuple):
@@ -23,9 +21,8 @@ class Block(NamedTuple):
     indptr: np.ndarray
     items: np.ndarray
     values: np.ndarray
-    item_weights: np.ndarray  # of each entry, for the TIMED formulas
     own: np.ndarray  # each query's position among the tiles' users, or -1
-    mode: int
+    item_weights: np.ndarray  # for the TIMED formulas, as is alpha
     alpha: float
     min_shared: float
 
@@ -36,92 +33,57 @@ class Heaps(NamedTuple):
     keys: np.ndarray
     values: np.ndarray
     floors: np.ndarray  # just under the square of each heap's worst value
+    last_rows: np.ndarray  # once a heap is full of ones, no higher row can enter
     locks: np.ndarray
 
 
-class Slots(NamedTuple):
-    """A thread's room for one tile's candidates."""
-
-    sums: np.ndarray  # four a candidate
-    marks: np.ndarray  # one byte a candidate
-    words: np.ndarray  # the same memory, eight candidates at a time
-
-
-@inlined
-def sums_at(sums: np.ndarray, slot: int, swept: bool) -> Sums:
-    """The sweep leaves one vector for each sum; the walk keeps a candidate's sums side by side."""
-    at, gap = (slot, LANES) if swept else (4 * slot, 1)
-    return (
-        sums[unsigned(at)],
-        sums[unsigned(at + gap)],
-        sums[unsigned(at + 2 * gap)],
-        sums[unsigned(at + 3 * gap)],
+def empty_heaps(n_heaps: int, k: int) -> Heaps:
+    return Heaps(
+        np.full((n_heaps, k), EMPTY),
+        np.zeros((n_heaps, k)),
+        np.zeros(n_heaps + PADDING, np.float32),
+        np.full(n_heaps + PADDING, np.iinfo(np.int32).max, np.int32),
+        np.zeros(n_heaps, np.int32),
     )
 
 
 @inlined
-def mark_promising(
-    formula: int,
-    tiles: Tiles,
-    block: Block,
-    heaps: Heaps,
-    slots: Slots,
-    query: int,
-    base: int,
-    width: int,
-    swept: bool,
+def contend(
+    formula: int, mode: int, tiles: Tiles, block: Block, heaps: Heaps, query: int, base: int, sums: Sums
 ) -> None:
-    """Mark the candidates from position `base` that may beat a heap's worst. This is vector code."""
-    both_ways = block.mode == BOTH_WAYS
-    mine = float(block.indptr[query + 1] - block.indptr[query])
-    floor = heaps.floors[block.own[query] if both_ways else query]
-    their_floors = heaps.floors if both_ways else tiles.sizes  # else unused, but it must be as long
-    for slot in range(width):
-        n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot, swept))
-        other = unsigned(base + slot)
-        top, bottom = ratio(formula, n, ab, aa, bb, mine, tiles.sizes[other], True)
-        promising = (top > 0) & (top * top >= floor * bottom)
-        top, bottom = ratio(formula, n, ab, bb, aa, tiles.sizes[other], mine, True)
-        promising |= both_ways & (top > 0) & (top * top >= their_floors[other] * bottom)
-        slots.marks[slot] = promising & (n >= block.min_shared)
-
-
-@inlined
-def offer_marked(
-    formula: int,
-    tiles: Tiles,
-    block: Block,
-    heaps: Heaps,
-    slots: Slots,
-    query: int,
-    base: int,
-    width: int,
-    swept: bool,
-) -> None:
-    """Work out the exact value of each marked candidate, offer it, and clear the marks."""
-    own, both_ways = block.own[query], block.mode == BOTH_WAYS
-    mine = float(block.indptr[query + 1] - block.indptr[query])
-    for word in range((width + 7) // 8):
-        while slots.words[word]:
-            slot = 8 * word + lowest_bit(slots.words[word]) // 8
-            slots.marks[slot] = 0
-            n, ab, aa, bb = totals(formula, sums_at(slots.sums, slot, swept))
-            other = base + slot
-            if other == own or (both_ways and other > own) or n < block.min_shared:
-                continue
-            value = relation(formula, n, ab, aa, bb, mine, tiles.sizes[other])
-            if block.mode == EVERY:
+    """Offer the candidates from position `base`. Vector code rules out nearly all of them."""
+    own, (n, ab, aa, bb) = block.own[query], sums
+    heap = own if mode == BOTH_WAYS else query
+    size = float(block.indptr[query + 1] - block.indptr[query])
+    mine, theirs = like(n, size), load(tiles.sizes, base, n)
+    for_me, for_them = may_reach(formula, sums, mine, theirs, heaps.floors[heap]), 0
+    if formula in OFTEN_ONE:
+        for_me &= heaps.last_rows[heap] >= load(tiles.users, base, n)
+    if mode == BOTH_WAYS:
+        for_them = may_reach(formula, (n, ab, bb, aa), theirs, mine, load(heaps.floors, base, n))
+        if formula in OFTEN_ONE:
+            for_them &= load(heaps.last_rows, base, n) >= tiles.users[own]
+    marks = (for_me | for_them) & (n >= block.min_shared)
+    while marks:
+        at = lowest_bit(marks)
+        marks &= marks - 1
+        other = base + at
+        if other == own or (mode == BOTH_WAYS and other > own):
+            continue
+        pair = lane(n, at), lane(ab, at), lane(aa, at), lane(bb, at)
+        if for_me >> at & 1:
+            value = relation(formula, pair, size, float(tiles.sizes[other]))
+            if mode == EVERY:
                 heaps.values[query, tiles.users[other]] = value
-                continue
-            _offer(heaps, own if both_ways else query, tiles.users[other], value)
-            if both_ways:
-                _offer(
-                    heaps, other, tiles.users[own], relation(formula, n, ab, bb, aa, tiles.sizes[other], mine)
-                )
+            else:
+                offer(formula, heaps, heap, tiles.users[other], value)
+        if for_them >> at & 1:
+            value = relation(formula, (pair[0], pair[1], pair[3], pair[2]), float(tiles.sizes[other]), size)
+            offer(formula, heaps, other, tiles.users[own], value)
 
 
 @inlined
-def _offer(heaps: Heaps, heap: int, user: int, value: float) -> None:
+def offer(formula: int, heaps: Heaps, heap: int, user: int, value: float) -> None:
     key = key_of(value, user)
     if value * value <= heaps.floors[heap] or key <= heaps.keys[heap, 0]:
         return
@@ -130,6 +92,7 @@ def _offer(heaps: Heaps, heap: int, user: int, value: float) -> None:
     keys, values = heaps.keys[heap], heaps.values[heap]
     if key > keys[0]:
         replace_worst(keys, values, len(keys), key, value)
-        if keys[0] != EMPTY:
-            heaps.floors[heap] = values[0] ** 2 * (1 - 1e-6)  # room for all that round to the same float32
+        heaps.floors[heap] = values[0] ** 2 * (1 - 1e-5)  # room for float32's rounding
+        if formula in OFTEN_ONE and np.float32(values[0]) == 1:
+            heaps.last_rows[heap] = row_of(keys[0])
     swap(heaps.locks, heap, np.int32(0))

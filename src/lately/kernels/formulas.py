@@ -9,91 +9,102 @@ import math
 from typing import Any
 
 from lately.kernels.jit import inlined
-from lately.kernels.machine import distance, fma, like, times, where_above
+from lately.kernels.vectors import fma, like, where_known
 
-COSINE, JACCARD, MSD, JMSD, PRE, TRUST_PRE, MULTI_LEVEL, OVERLAP, TIMED_OVERLAP, TIMED_UNION = range(10)
-"""For the two TIMED formulas, values are times and aa = bb = Σ item weight / (1 + alpha · |a - b|)."""
+COSINE, PRE, TRUST_PRE, MULTI_LEVEL, MSD, JMSD, WEIGHTED_OVERLAP = range(7)
+TIMED_UNION, TIMED_OVERLAP, OVERLAP, JACCARD = range(7, 11)
+
+CORRELATIONS = COSINE, PRE, TRUST_PRE, MULTI_LEVEL
+"""The unit of their values does not matter."""
+TIMED = TIMED_UNION, TIMED_OVERLAP
+"""Their values are times, and ab = Σ item weight / (1 + alpha · |a - b|)."""
+COUNTS = OVERLAP, JACCARD
+"""They have no values."""
+SINGLE = TIMED_OVERLAP, *COUNTS
+"""They need one sum, which stands for all four."""
+OFTEN_ONE = COSINE, TRUST_PRE, MSD
+"""One shared item can give them their highest value, 1, so that thousands tie."""
 
 NO_RELATION = 1e-6
-_HUGE, _TINY = 2.0**300, 2.0**-600
 
 Sums = tuple[Any, Any, Any, Any]
 """Four numbers, or four vectors with a lane for each candidate."""
 
 
 @inlined
-def no_sums(formula: int) -> Sums:
-    return 0.0, 0.0, 0.0, 1.0 if formula >= TIMED_OVERLAP else 0.0
+def closeness(a: float, b: Any, item_weight: float, alpha: float) -> Any:
+    return item_weight / (1 + alpha * abs(a - b))
 
 
 @inlined
-def step(
-    formula: int, sums: Sums, a: float, b: Any, item_weight: float, alpha: float
-) -> tuple[Sums, Sums, Sums]:
-    """`x`, `y` and `z` such that x · y + z are the sums with one more shared item."""
-    one, zero, mine = like(b, 1.0), like(b, -0.0), like(b, a)
-    if formula < TIMED_OVERLAP:
-        return (one, mine, mine, b), (one, b, mine, b), sums
-    # Division is slow, so the sum is kept as the fraction aa / bb, and `totals` divides once.
-    apart = fma(alpha, distance(a, b), 1.0)
-    return sums, (one, one, apart, apart), (one, zero, times(item_weight, sums[3]), zero)
-
-
-@inlined
-def out_of_range(formula: int, sums: Sums) -> bool:
-    return formula >= TIMED_OVERLAP and sums[3] > _HUGE
-
-
-@inlined
-def keep_in_range(formula: int, sums: Sums) -> Sums:
-    """Reduce the fraction by a power of two, which changes no digit. Due at least every eighth item."""
+def step(formula: int, sums: Sums, a: float, b: Any, item_weight: float, alpha: float) -> Sums:
+    """The sums with one more item, which a candidate lacks where `b` is NaN."""
     n, ab, aa, bb = sums
-    if formula < TIMED_OVERLAP:
-        return sums
-    return n, ab, where_above(bb, _HUGE, times(aa, _TINY), aa), where_above(bb, _HUGE, times(bb, _TINY), bb)
+    n = where_known(b, n + 1, n)
+    if formula in COUNTS:
+        return n, n, n, n
+    if formula in TIMED:
+        ab = where_known(b, ab + closeness(a, b, item_weight, alpha), ab)
+        return ab if formula in SINGLE else n, ab, ab, ab
+    mine = like(b, a)
+    return (
+        n,
+        where_known(b, fma(mine, b, ab), ab),
+        where_known(b, fma(mine, mine, aa), aa),
+        where_known(b, fma(b, b, bb), bb),
+    )
 
 
 @inlined
-def totals(formula: int, sums: Sums) -> Sums:
+def at_most(formula: int, sums: Sums, error: float) -> Sums:
+    """Sums that give no less than the true value, if these are off by up to a share of `error`."""
     n, ab, aa, bb = sums
-    return sums if formula < TIMED_OVERLAP else (n, ab, aa / bb, aa / bb)
+    if formula in TIMED or formula == WEIGHTED_OVERLAP:
+        return n, ab * (1 + error), aa * (1 + error), bb * (1 + error)
+    return n, fma(error, aa + bb, ab), aa, bb
 
 
 @inlined
-def ratio(
-    formula: int, n: float, ab: float, aa: float, bb: float, mine: float, theirs: float, ceiling: bool
-) -> tuple[float, float]:
-    """`top` and `bottom` for users with `mine` and `theirs` items. With `ceiling`, `top` may be too high."""
+def ratio(formula: int, sums: Sums, mine: Any, theirs: Any, reach: Any, bonus: Any) -> tuple[Any, Any]:
+    """`top` and `bottom` for users with `mine` and `theirs` items."""
+    n, ab, aa, bb = sums
     union = mine + theirs - n
     if formula == COSINE:
         return ab, aa * bb
-    if formula == JACCARD:
-        return n, union * union
-    if formula == MSD:
-        return n - (aa + bb - 2 * ab), n * n
-    if formula == JMSD:
-        return n - (aa + bb - 2 * ab), union * union
     if formula == PRE:
-        # exp does not vectorize. On [0, 1], exp(x - 1) lies under its chord.
-        closeness = 0.368 * theirs + 0.633 * n if ceiling else theirs * math.exp(n / theirs - 1)
-        return n * closeness * ab, (mine * theirs) ** 2 * aa * bb
+        return n * reach * ab, (mine * theirs) * (mine * theirs) * aa * bb
     if formula == TRUST_PRE:
         return n * ab, mine * mine * aa * bb
     if formula == MULTI_LEVEL:
-        bonus = 0.5 if ceiling else 0.125 * (1 + (n >= 10) + (n >= 20) + (n >= 50))
         return ab + bonus * math.sqrt(aa * bb), aa * bb
-    if formula == TIMED_UNION:
-        return bb, union * union
-    return bb, mine * theirs
+    if formula in (MSD, JMSD):
+        return n - (aa + bb - 2 * ab), n * n if formula == MSD else union * union
+    if formula == WEIGHTED_OVERLAP:
+        return bb, mine * theirs
+    top = n if formula in COUNTS else ab
+    return top, union * union if formula in (TIMED_UNION, JACCARD) else mine * theirs
 
 
 @inlined
-def relation(formula: int, n: float, ab: float, aa: float, bb: float, mine: float, theirs: float) -> float:
+def may_reach(formula: int, sums: Sums, mine: Any, theirs: Any, floor: Any) -> Any:
+    """A bit for each lane whose value may be the root of `floor` or more."""
+    # exp does not vectorize. On [0, 1], exp(x - 1) lies under its chord.
+    top, bottom = ratio(formula, sums, mine, theirs, 0.368 * theirs + 0.633 * sums[0], 0.5)
+    return (top > 0) & (bottom > 0) & (top * top >= floor * bottom)
+
+
+@inlined
+def relation(formula: int, sums: Sums, mine: float, theirs: float) -> float:
     """The formula's value, or 0 where the two are not related."""
-    top, bottom = ratio(formula, n, ab, aa, bb, mine, theirs, False)
+    n, ab, aa, bb = sums
+    if formula in CORRELATIONS or formula in (MSD, JMSD):  # past this, ab is rounding error
+        ab = min(ab, math.sqrt(aa * bb) if formula in CORRELATIONS else (aa + bb) / 2)
+    reach = theirs * math.exp(n / theirs - 1) if formula == PRE else 0.0
+    bonus = 0.125 * (1 + (n >= 10) + (n >= 20) + (n >= 50))
+    top, bottom = ratio(formula, (n, ab, aa, bb), mine, theirs, reach, bonus)
     if bottom <= 0 or top <= 0:
         return 0.0
-    value = top / math.sqrt(bottom)
+    value: float = top / math.sqrt(bottom)
     if formula == PRE:
         related = ab / math.sqrt(aa * bb) > NO_RELATION and n < theirs
     elif formula == TRUST_PRE:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lately.kernels.jit import kernel
-from lately.kernels.search import Rows
+from lately.kernels.rows import Rows
 from lately.kernels.top import key_of, row_of
 
 

@@ -7,6 +7,9 @@ import numpy as np
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.threads import run_blocks
 
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Sparse rows: pointers, columns in rising order, and values."""
+
 _BLOCK = 1 << 20
 
 

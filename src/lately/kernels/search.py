@@ -1,26 +1,25 @@
 """The one neighbor search. Every memory-based method puts its values in front and its formula behind."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import pairwise
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from lately import progress
-from lately.kernels.contest import BEST, BOTH_WAYS, EVERY, Block, Heaps, Slots
-from lately.kernels.machine import LANES
-from lately.kernels.sweep import sweeper
+from lately.kernels.contest import BEST, BOTH_WAYS, EVERY, Block, Heaps, empty_heaps
+from lately.kernels.formulas import SINGLE
+from lately.kernels.rows import Rows, entries_of, group
+from lately.kernels.sweep import checker, roughen, sweeper
 from lately.kernels.threads import run_at_once, run_blocks, thread_count
-from lately.kernels.tiles import TILE, Tiles, runs_from
+from lately.kernels.tiles import TILE, Tiles, rows_by_position
 from lately.kernels.top import EMPTY, rows_of, sort_heaps
-from lately.kernels.walk import Cursors, walker
+from lately.kernels.vectors import ROUGH_LANES, aligned
+from lately.kernels.walk import room_for, walker
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Sparse rows: pointers, items in rising order, and values."""
-
-_STEPS_FOR_THREADS = 400_000  # fewer are done before threads would have started
-_STEPS_A_VECTOR = 2.5  # what adding one item for a strip costs the sweep, in steps of the walk
+_STEPS_FOR_THREADS = 200_000  # fewer are done before threads would have started
+_STEPS_A_VECTOR = 4  # what adding one item for a strip costs the sweep, in steps of the walk
+_SPARE = 8  # candidates on the sweep's shortlist, beyond those asked for
+_BLOCK = 1 << 14  # entries that are walked together
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,47 +28,41 @@ class Search:
 
     tiles: Tiles
     formula: int
-    min_shared: int = 1
+    min_shared: int = 0
     alpha: float = 0.0
-    item_weights: np.ndarray | None = None
+    item_weights: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def best(self, queries: Rows, users: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """For a block of queries. `users` holds each one's own row, which it must not find, or -1."""
         heaps = self._heaps(len(users), k)
-        self._walk(self._block(queries, users, BEST), heaps)
+        self._walk(self._block(queries, self._positions(users)), heaps, BEST)
         sort_heaps(heaps.keys, heaps.values)
         return rows_of(heaps.keys), heaps.values
 
     def every(self, queries: Rows, users: np.ndarray) -> np.ndarray:
         """Each query's relation to every user, 0 where there is none. Keep the block small."""
-        values: np.ndarray = np.zeros((len(users), len(self.tiles.users)))
-        self._walk(self._block(queries, users, EVERY), self._heaps(len(users), 1)._replace(values=values))
-        return values
+        heaps = self._heaps(len(users), 1)._replace(values=np.zeros((len(users), self._n_users)))
+        self._walk(self._block(queries, self._positions(users)), heaps, EVERY)
+        return heaps.values
 
-    def best_for_all(
-        self, rows_for: Callable[[np.ndarray], Rows], k: int, label: str = "Finding neighbors"
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def best_for_all(self, k: int, label: str = "Finding neighbors") -> tuple[np.ndarray, np.ndarray]:
         """For every indexed user. Each pair's sums are taken once, and serve both its users."""
-        users = self.tiles.users
-        heaps = self._heaps(len(users), k)
-
-        def block(start: int, stop: int) -> Block:
-            return self._block(rows_for(users[start:stop]), users[start:stop], BOTH_WAYS)
-
-        if self._sweep_steps.sum() < self._walk_steps / 2:
-            with progress.task(label, self._sweep_steps.sum()) as advance:
-                for start, stop in self._ranges(1 << 21):
-                    run_blocks(partial(self._sweep, block(start, stop), heaps), stop, TILE // 8)
-                    advance(self._sweep_steps[start:stop].sum())
+        everyone = self._block(rows_by_position(self.tiles), np.arange(self._n_users, dtype=np.int32))
+        heaps = self._heaps(self._n_users, k)
+        if self._sweep_steps(k) < self._walk_steps / 2 and (rough := roughen(self.formula, everyone)):
+            self._check(everyone, self._shortlists(*rough, k + _SPARE, label), heaps)
         else:
-            ranges = self._ranges(1 << 14)
-            run_blocks(lambda at, _: self._walk(block(*ranges[at]), heaps), len(ranges), 1, label)
-        run_blocks(lambda a, b: sort_heaps(heaps.keys[a:b], heaps.values[a:b]), len(users), 4096)
+            self._walk_for(everyone, everyone.own, heaps, BOTH_WAYS, label)
+        run_blocks(lambda a, b: sort_heaps(heaps.keys[a:b], heaps.values[a:b]), self._n_users, 4096)
         return rows_of(heaps.keys)[self.tiles.positions], heaps.values[self.tiles.positions]
 
-    def break_even(self) -> float:
+    def break_even(self, k: int) -> float:
         """The share of all users above which `best_for_all` is quicker than asking for just those."""
-        return min(0.5, float(self._sweep_steps.sum() / self._walk_steps))
+        return min(0.5, self._sweep_steps(k) / self._walk_steps)
+
+    @property
+    def _n_users(self) -> int:
+        return len(self.tiles.positions)
 
     @cached_property
     def _audiences(self) -> np.ndarray:
@@ -77,65 +70,90 @@ class Search:
         return np.asarray(np.diff(ends, prepend=0))
 
     @cached_property
-    def _tile_work(self) -> np.ndarray:
-        """A running total of roughly what each tile costs a query. Busy users' long tails cost it little."""
-        return np.sqrt(self.tiles.sizes[::TILE]).cumsum()  # type: ignore[no-any-return]
-
-    @cached_property
     def _walk_steps(self) -> float:
         """What it costs to walk for every user."""
-        return float(np.square(self._audiences).sum())
+        return float(np.square(self._audiences).sum()) * (0.6 if self.formula in SINGLE else 1)
 
     @cached_property
-    def _sweep_steps(self) -> np.ndarray:
-        """What it costs to sweep the busier users for the user at each position."""
-        sizes = self.tiles.sizes
-        steps: np.ndarray = (sizes + 8) * np.arange(len(sizes)) / LANES * _STEPS_A_VECTOR
-        return steps
+    def _strip_steps(self) -> np.ndarray:
+        """What it costs to sweep each strip."""
+        later = (self.tiles.sizes[: self._n_users] + 8)[::-1].cumsum()[::-1]
+        return np.asarray(later[::ROUGH_LANES] * _STEPS_A_VECTOR)
 
-    def _ranges(self, entries: int) -> list[tuple[int, int]]:
-        """All positions, in ranges of about so many entries."""
-        ends = self.tiles.sizes.cumsum()
-        return list(pairwise(sorted({0, *ends.searchsorted(np.arange(0, ends[-1], entries)), len(ends)})))
+    def _sweep_steps(self, k: int) -> float:
+        return float(self._strip_steps.sum()) + 2 * (k + _SPARE) * len(self.tiles.slots)
 
     def _heaps(self, n_heaps: int, k: int) -> Heaps:
-        shape = n_heaps, max(1, min(k, len(self.tiles.users)))
-        return Heaps(np.full(shape, EMPTY), np.zeros(shape), np.zeros(n_heaps), np.zeros(n_heaps, np.int32))
+        return empty_heaps(n_heaps, max(1, min(k, self._n_users)))
 
-    def _block(self, queries: Rows, users: np.ndarray, mode: int) -> Block:
-        indptr, items, values = queries
-        weights = values if self.item_weights is None else self.item_weights[items]
-        own = np.where(users < 0, np.int32(-1), self.tiles.positions[users])
-        return Block(indptr, items, values, weights, own, mode, float(self.alpha), float(self.min_shared))
+    def _positions(self, users: np.ndarray) -> np.ndarray:
+        return np.where(users < 0, np.int32(-1), self.tiles.positions[users])
 
-    def _walk(self, block: Block, heaps: Heaps) -> None:
-        def walk(first: int, last: int) -> None:
-            runs = self.tiles.first_run[block.items]  # also checks the items, which the kernel does not
-            cursors = Cursors(runs, np.empty(len(runs), np.int32), np.empty(len(runs) + 1, np.uint32))
-            walker(self.formula)(self.tiles, block, heaps, _slots(), cursors, first, last)
+    def _block(self, queries: Rows, own: np.ndarray) -> Block:
+        return Block(*queries, own, self.item_weights, float(self.alpha), float(self.min_shared))
 
-        n_tiles = -(-len(self.tiles.users) // TILE)
-        if len(block.own) > 1 or n_tiles < 8 or self._audiences[block.items].sum() < _STEPS_FOR_THREADS:
-            walk(0, n_tiles)
-        else:  # one long query: share out the tiles
-            threads, work = min(thread_count(), 8), self._tile_work
-            edges = [0, *work.searchsorted(work[-1] * np.arange(1, threads) / threads).tolist(), n_tiles]
-            run_at_once([partial(walk, first, last) for first, last in pairwise(edges)])
+    def _walk(self, block: Block, heaps: Heaps, mode: int) -> None:
+        next_tile = np.zeros(1, np.int64)
 
-    def _sweep(self, block: Block, heaps: Heaps, start: int, stop: int) -> None:
-        runs = runs_from(self.tiles, start)
-        places = np.zeros(len(self.tiles.first_run), np.uint32)
-        strip = _aligned((len(runs) + 1) * LANES)
-        sweeper(self.formula)(self.tiles, block, heaps, _slots(), start, stop, runs, strip, places)
+        def walk() -> None:
+            walker(self.formula)(self.tiles, block, heaps, mode, room_for(self.tiles, block), next_tile)
+
+        alone = len(block.own) == 1 and self._n_users > 2 * TILE
+        if alone and self._audiences[block.items].sum() > _STEPS_FOR_THREADS:
+            run_at_once([walk] * min(thread_count(), 4))
+        else:
+            walk()
+
+    def _walk_for(self, everyone: Block, positions: np.ndarray, heaps: Heaps, mode: int, label: str) -> None:
+        """Fill the heaps of the users at these positions, a block at a time."""
+
+        def walk(start: int, stop: int) -> None:
+            own = positions[start:stop]
+            indptr, entries = entries_of(everyone.indptr, own)
+            values = everyone.values[entries] if len(everyone.values) else everyone.values
+            block = self._block((indptr, everyone.items[entries], values), own)
+            found = heaps if mode == BOTH_WAYS else self._heaps(len(own), heaps.keys.shape[1])
+            self._walk(block, found, mode)
+            if found is not heaps:
+                heaps.keys[own], heaps.values[own] = found.keys, found.values
+
+        _share_out(walk, self.tiles.sizes[positions], _BLOCK, label)
+
+    def _shortlists(self, rough: Block, error: float, length: int, label: str) -> np.ndarray:
+        """For each position, a heap of the keys with the highest upper bounds."""
+        heaps, n_items = self._heaps(self._n_users, length), len(self._audiences)
+
+        def sweep(first: int, last: int) -> None:
+            room = min(n_items, int(self.tiles.sizes[first * ROUGH_LANES]) * ROUGH_LANES) + 1
+            strip = aligned(room * ROUGH_LANES, np.float32)
+            for base in range(first * ROUGH_LANES, last * ROUGH_LANES, ROUGH_LANES):
+                sweeper(self.formula)(
+                    self.tiles, rough, error, heaps, base, strip, np.zeros(n_items, np.uint32)
+                )
+
+        _share_out(sweep, self._strip_steps, max(self._strip_steps[0], 1 << 24), label)
+        return heaps.keys
+
+    def _check(self, everyone: Block, shortlists: np.ndarray, heaps: Heaps) -> None:
+        """Fill the heaps with exact values."""
+        candidates = np.where(shortlists == EMPTY, self._n_users, self.tiles.positions[rows_of(shortlists)])
+        indptr, askers = group(candidates.ravel(), self._n_users + 1)
+        askers //= shortlists.shape[1]
+
+        def check(start: int, stop: int) -> None:
+            theirs = np.full(len(self._audiences), np.nan)
+            checker(self.formula)(
+                self.tiles, everyone, heaps, indptr[start : stop + 1], askers, start, theirs
+            )
+
+        _share_out(check, np.diff(indptr[:-1]), 1 << 16, "")
+        # Whoever is not on a shortlist lies under its lowest bound. Where that could still count, walk.
+        unsure = np.flatnonzero(heaps.keys[:, 0] < shortlists[:, 0]).astype(np.int32)
+        self._walk_for(everyone, unsure, heaps, BEST, "Settling ties")
 
 
-def _slots() -> Slots:
-    marks = np.zeros(TILE, np.uint8)
-    return Slots(_aligned(4 * TILE), marks, marks.view(np.uint64))
-
-
-def _aligned(size: int) -> np.ndarray:
-    """So that no vector straddles more cache lines than it must."""
-    room = np.empty(size + 8)
-    skip = -room.ctypes.data % 64 // 8
-    return room[skip : skip + size]
+def _share_out(work: Callable[[int, int], None], costs: np.ndarray, size: float, label: str) -> None:
+    """Call `work(start, stop)` on all threads, for ranges that each cost about `size`."""
+    edges = [*np.flatnonzero(np.diff((costs.cumsum() - costs) // size, prepend=-1)).tolist(), len(costs)]
+    if len(costs):
+        run_blocks(lambda first, last: work(edges[first], edges[last]), len(edges) - 1, 1, label)

@@ -1,8 +1,7 @@
-"""The sums of the neighbor search, taken densely: for all users at once, where many share an item.
+"""A shortlist for all users at once, where many share an item: upper bounds from sums in float32.
 
 A strip of candidates is laid out as one vector an item, NaN where a candidate lacks it. A query's sums
-with the whole strip then stay in registers. The additions and their order are those of the sparse walk,
-so both give the same bits.
+with the whole strip then stay in registers. The few pairs that make the shortlist get exact sums after.
 """
 
 from collections.abc import Callable
@@ -10,13 +9,31 @@ from functools import cache
 
 import numpy as np
 
-from lately.kernels.contest import Block, Heaps, Slots, mark_promising, offer_marked, unsigned
-from lately.kernels.formulas import keep_in_range, no_sums, step
+from lately.kernels.contest import BOTH_WAYS, Block, Heaps, contend, offer
+from lately.kernels.formulas import CORRELATIONS, COUNTS, TIMED, Sums, at_most, relation, step
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import LANES, fma, load, prefetch, spread, store, where_above
-from lately.kernels.tiles import TILE, Tiles
+from lately.kernels.machine import prefetch, unsigned
+from lately.kernels.tiles import Tiles
+from lately.kernels.vectors import ROUGH_LANES as LANES
+from lately.kernels.vectors import like, load, rough_zeros, store
 
 _AHEAD = 10  # items; the busiest users' strips outgrow the L2 cache
+_ROUNDING = 2.0**-23  # twice the share by which one float32 operation can be off
+
+
+def roughen(formula: int, block: Block) -> tuple[Block, float] | None:
+    """The block in float32, and the share by which that alone can shift a sum. None if it is too coarse."""
+    values, error = np.empty(len(block.values), np.float32), 0.0
+    low, high = block.values.min(initial=np.inf), block.values.max(initial=-np.inf)
+    if formula in TIMED:  # alpha becomes the unit of time
+        np.multiply(block.values - (low + high) / 2, block.alpha, values, casting="same_kind")
+        error = (high - low) * block.alpha * _ROUNDING
+    elif formula not in COUNTS:
+        unit = max(-low, high) or 1 if formula in CORRELATIONS else 1
+        np.divide(block.values, unit, values, casting="same_kind")
+        if ((np.abs(values) < 2.0**-21) & (block.values != 0)).any():  # products of these could vanish
+            return None
+    return (block._replace(values=values), error) if error < 0.01 else None
 
 
 @cache
@@ -26,66 +43,94 @@ def sweeper(formula: int) -> Callable[..., None]:
     @kernel
     def sweep(
         tiles: Tiles,
-        block: Block,
+        everyone: Block,
+        error: float,
         heaps: Heaps,
-        slots: Slots,
-        start: int,
-        stop: int,
-        runs: np.ndarray,
+        base: int,
         strip: np.ndarray,
         places: np.ndarray,
     ) -> None:
-        """Compare the block's users with the busier ones from `start` to `stop`, within one tile."""
-        for base in range(start, stop, LANES):
-            _lay_out(tiles, runs, base % TILE, strip, places)
-            width = min(LANES, len(tiles.users) - base)
-            for query in range(max(0, base + 1 - block.own[0]), len(block.own)):
-                _add_up(formula, block, query, strip, places, slots.sums)
-                mark_promising(formula, tiles, block, heaps, slots, query, base, width, True)
-                offer_marked(formula, tiles, block, heaps, slots, query, base, width, True)
+        """Compare the strip of users from position `base` with all who are less busy."""
+        _lay_out(formula, everyone, base, strip, places)
+        for query in range(base + 1, len(everyone.own)):
+            sums = _add_up(formula, everyone, query, strip, places)
+            sums = at_most(formula, sums, error + (tiles.sizes[query] + 8) * _ROUNDING)
+            contend(formula, BOTH_WAYS, tiles, everyone, heaps, query, base, sums)
 
     return sweep
 
 
 @inlined
-def _lay_out(tiles: Tiles, runs: np.ndarray, first_slot: int, strip: np.ndarray, places: np.ndarray) -> None:
-    """Move the strip's entries off the front of the runs. Items that it lacks share the vector at 0."""
-    store(strip, 0, spread(np.nan))
+def _lay_out(formula: int, everyone: Block, base: int, strip: np.ndarray, places: np.ndarray) -> None:
+    """Give each of the strip's items a vector. Those that it lacks share the one at place 0."""
+    nobody = like(rough_zeros(), np.nan)
+    store(strip, 0, nobody)
     used = LANES
-    for run in range(len(runs)):
-        item, at, stop = runs[run, 0], runs[run, 1], runs[run, 2]
-        places[item] = 0
-        while at < stop and tiles.slots[at] < first_slot + LANES:
+    for user in range(base, min(base + LANES, len(everyone.own))):
+        for at in range(everyone.indptr[user], everyone.indptr[user + 1]):
+            item = everyone.items[at]
             if places[item] == 0:
                 places[item] = used
-                store(strip, used, spread(np.nan))
+                store(strip, used, nobody)
                 used += LANES
-            strip[places[item] + tiles.slots[at] - first_slot] = tiles.values[at]
-            at += 1
-        runs[run, 1] = at
+            strip[places[item] + user - base] = _value(formula, everyone, at)
 
 
 @inlined
-def _add_up(
-    formula: int, block: Block, query: int, strip: np.ndarray, places: np.ndarray, out: np.ndarray
-) -> None:
-    empty = no_sums(formula)
-    sums = spread(empty[0]), spread(empty[1]), spread(empty[2]), spread(empty[3])
-    start = block.indptr[query]
-    for done in range(block.indptr[query + 1] - start):
-        entry = unsigned(start + done)
-        ahead = places[unsigned(block.items[unsigned(min(start + done + _AHEAD, len(block.items) - 1))])]
-        for line in range(0, LANES, 8):
+def _add_up(formula: int, everyone: Block, query: int, strip: np.ndarray, places: np.ndarray) -> Sums:
+    zeros, last = rough_zeros(), unsigned(len(everyone.items) - 1)
+    sums = zeros, zeros, zeros, zeros
+    for at in range(unsigned(everyone.indptr[query]), unsigned(everyone.indptr[query + 1])):
+        ahead = places[np.uint32(everyone.items[min(at + unsigned(_AHEAD), last)])]
+        for line in range(0, LANES, 16):
             prefetch(strip, ahead + line)
-        b = load(strip, places[unsigned(block.items[entry])])
-        x, y, z = step(formula, sums, block.values[entry], b, block.item_weights[entry], block.alpha)
-        sums = (
-            where_above(b, -np.inf, fma(x[0], y[0], z[0]), sums[0]),
-            where_above(b, -np.inf, fma(x[1], y[1], z[1]), sums[1]),
-            where_above(b, -np.inf, fma(x[2], y[2], z[2]), sums[2]),
-            where_above(b, -np.inf, fma(x[3], y[3], z[3]), sums[3]),
+        item = np.uint32(everyone.items[at])
+        theirs = load(strip, places[item], zeros)
+        sums = step(
+            formula, sums, _value(formula, everyone, at), theirs, _weight(formula, everyone, item), 1.0
         )
-        if done % 8 == 7:
-            sums = keep_in_range(formula, sums)
-    for which in range(4):
-        store(out, which * LANES, sums[which])
+    return sums
+
+
+@cache
+def checker(formula: int) -> Callable[..., None]:
+    @kernel
+    def check(
+        tiles: Tiles,
+        everyone: Block,
+        heaps: Heaps,
+        indptr: np.ndarray,
+        askers: np.ndarray,
+        first: int,
+        theirs: np.ndarray,
+    ) -> None:
+        """Offer the candidates from position `first`, with exact sums, to the users who shortlisted them.
+
+        Those tend to have the shorter histories, so theirs are the ones read. `theirs` is NaN for each item.
+        """
+        starts, items = everyone.indptr, everyone.items
+        for other in range(first, first + len(indptr) - 1):
+            for at in range(starts[other], starts[other + 1]):
+                theirs[items[at]] = _value(formula, everyone, at)
+            for query in askers[indptr[other - first] : indptr[other - first + 1]]:
+                sums = 0.0, 0.0, 0.0, 0.0
+                for at in range(unsigned(starts[query]), unsigned(starts[query + 1])):
+                    item = np.uint32(items[at])
+                    a, weight = _value(formula, everyone, at), _weight(formula, everyone, item)
+                    sums = step(formula, sums, a, theirs[item], weight, everyone.alpha)
+                value = relation(formula, sums, float(tiles.sizes[query]), float(tiles.sizes[other]))
+                offer(formula, heaps, query, tiles.users[other], value)
+            for at in range(starts[other], starts[other + 1]):
+                theirs[items[at]] = np.nan
+
+    return check
+
+
+@inlined
+def _value(formula: int, block: Block, at: int) -> float:
+    return 1.0 if formula in COUNTS else float(block.values[at])
+
+
+@inlined
+def _weight(formula: int, block: Block, item: np.uint32) -> float:
+    return float(block.item_weights[item]) if formula in TIMED else 1.0

@@ -1,4 +1,4 @@
-"""The sums of the neighbor search, taken sparsely: for few queries, or where few users share an item.
+"""The exact sums of the neighbor search: for few queries, or where few users share an item.
 
 For each tile and query, walk the runs of the query's items and add into the sums of the users met.
 """
@@ -9,74 +9,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.contest import (
-    BEST,
-    BOTH_WAYS,
-    Block,
-    Heaps,
-    Slots,
-    mark_promising,
-    offer_marked,
-    signed,
-    sums_at,
-    unsigned,
-)
-from lately.kernels.formulas import PRE, Sums, keep_in_range, no_sums, out_of_range, step
+from lately.kernels.contest import BEST, BOTH_WAYS, Block, Heaps, contend
+from lately.kernels.formulas import COUNTS, PRE, SINGLE, TIMED, Sums, closeness
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import prefetch, store_fma
+from lately.kernels.machine import fetch_add, prefetch, signed, unsigned
 from lately.kernels.tiles import TILE, Tiles
+from lately.kernels.vectors import EXACT_LANES as LANES
+from lately.kernels.vectors import add_products, aligned, exact_zeros, lane, load, load_fours, store
 
-_FEW_STEPS = 64  # up to here, revisiting the users met is cheaper than scanning the tile
+_AHEAD = 256  # entries that are on their way from memory
 
 
-class Cursors(NamedTuple):
-    """Where each entry of the block stands in its item's runs."""
+class Room(NamedTuple):
+    """What one thread works in."""
 
-    run: np.ndarray
-    tile: np.ndarray  # of that run
-    due: np.ndarray  # the entries of one query with a run in the tile at hand
+    sums: np.ndarray  # of a tile's users, side by side; all 0 between queries
+    runs: np.ndarray  # for each entry of the block, the run of its item that is due next
+    spans: np.ndarray  # the entry, start and stop of one query's runs in the tile at hand
+    met: np.ndarray  # the first slots of the vectors of users that these runs reach
+
+
+def room_for(tiles: Tiles, block: Block) -> Room:
+    sums = aligned(4 * TILE, np.float64)
+    sums[:] = 0
+    runs = tiles.first_run[block.items]  # also checks the items, which the kernel does not
+    return Room(sums, runs, np.empty((len(runs) + 1, 3), np.int64), np.empty(TILE // LANES, np.int64))
 
 
 @cache
-def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors, int, int], None]:
+def walker(formula: int) -> Callable[[Tiles, Block, Heaps, int, Room, np.ndarray], None]:
     """Compiled with `formula` as a constant, so that no inner loop tests it."""
 
     @kernel
-    def walk(
-        tiles: Tiles, block: Block, heaps: Heaps, slots: Slots, cursors: Cursors, first: int, last: int
-    ) -> None:
-        """Compare the block with the users of the tiles from `first` up to `last`."""
-        for entry in range(len(cursors.run)):
-            while 0 <= tiles.run_tiles[cursors.run[entry]] < first:
-                cursors.run[entry] += 1
-            cursors.tile[entry] = tiles.run_tiles[cursors.run[entry]]
-        for slot in range(TILE):
-            _put(slots.sums, slot, no_sums(formula))
-        for base in range(first * TILE, min(last * TILE, len(tiles.users)), TILE):
-            width = min(TILE, len(tiles.users) - base)
+    def walk(tiles: Tiles, block: Block, heaps: Heaps, mode: int, room: Room, next_tile: np.ndarray) -> None:
+        """Compare the block with each tile that no other thread has drawn from `next_tile`."""
+        while True:
+            base = fetch_add(next_tile, 0, 1) * TILE
+            if base >= len(tiles.positions):
+                return
             for query in range(len(block.own)):
-                if block.mode == BOTH_WAYS and block.own[query] <= base:
-                    continue  # each pair once, from its less active user
-                if formula == PRE and block.mode == BEST and _too_small(tiles, block, heaps, query, base):
+                # Both ways, each pair is taken once, from its less active user.
+                end = block.own[query] if mode == BOTH_WAYS else len(tiles.positions)
+                if end <= base or (
+                    formula == PRE and mode == BEST and _too_small(tiles, block, heaps, query, base)
+                ):
                     continue
-                n_due, steps = _advance(tiles, block, cursors, query, base // TILE)
-                if steps == 0:
-                    continue
-                for entry in cursors.due[:n_due]:
-                    _add_run(formula, tiles, block, slots.sums, entry, _span(tiles, cursors, entry))
-                if steps > _FEW_STEPS:
-                    mark_promising(formula, tiles, block, heaps, slots, query, base, width, False)
-                    offer_marked(formula, tiles, block, heaps, slots, query, base, width, False)
-                    for slot in range(width):
-                        _put(slots.sums, slot, no_sums(formula))
-                    continue
-                for entry in cursors.due[:n_due]:
-                    for at in range(*_span(tiles, cursors, entry)):
-                        slots.marks[tiles.slots[at]] = 1
-                offer_marked(formula, tiles, block, heaps, slots, query, base, width, False)
-                for entry in cursors.due[:n_due]:
-                    for at in range(*_span(tiles, cursors, entry)):
-                        _put(slots.sums, tiles.slots[at], no_sums(formula))
+                n_spans, steps = _find_spans(tiles, block, room, query, base // TILE)
+                for span in range(n_spans):
+                    _fetch_start(formula, tiles, room.spans[min(span + 1, n_spans - 1)])
+                    _add_run(formula, tiles, block, room.sums, room.spans[span], end - base)
+                for slot in room.met[: _find_met(tiles, room, n_spans, steps, len(tiles.positions) - base)]:
+                    sums = _take(formula, room.sums, slot)
+                    if base + slot < end:
+                        contend(formula, mode, tiles, block, heaps, query, base + slot, sums)
 
     return walk
 
@@ -84,51 +69,103 @@ def walker(formula: int) -> Callable[[Tiles, Block, Heaps, Slots, Cursors, int, 
 @inlined
 def _too_small(tiles: Tiles, block: Block, heaps: Heaps, query: int, base: int) -> bool:
     """`pre` is at most their size over the query's. Once that is too low, it is for every later tile too."""
-    return bool(
-        (tiles.sizes[base] / (block.indptr[query + 1] - block.indptr[query])) ** 2 < heaps.floors[query]
-    )
+    size = block.indptr[query + 1] - block.indptr[query]
+    return bool((tiles.sizes[base] / size) ** 2 < heaps.floors[query])
 
 
 @inlined
-def _advance(tiles: Tiles, block: Block, cursors: Cursors, query: int, tile: int) -> tuple[int, int]:
-    """Step over the query's runs in this tile. Return how many there are, and how many users in them."""
-    n_due = steps = 0
+def _find_spans(tiles: Tiles, block: Block, room: Room, query: int, tile: int) -> tuple[int, int]:
+    """Return how many runs the query has in this tile, and how many users are in them."""
+    n_spans = steps = 0
     for entry in range(unsigned(block.indptr[query]), unsigned(block.indptr[query + 1])):
-        cursors.due[unsigned(n_due)] = entry
-        n_due += cursors.tile[entry] == tile
-    for entry in cursors.due[:n_due]:
-        cursors.run[entry] += 1
-        cursors.tile[entry] = tiles.run_tiles[cursors.run[entry]]
-        start, stop = _span(tiles, cursors, entry)
-        steps += signed(stop - start)
-        prefetch(tiles.slots, start)
-        prefetch(tiles.values, start)
-    return n_due, steps
+        run = unsigned(room.runs[entry])
+        while tiles.run_tiles[run] < tile:
+            run += unsigned(1)
+        due = signed(tiles.run_tiles[run] == tile)
+        start, stop = signed(tiles.run_starts[run]), signed(tiles.run_starts[run + unsigned(1)])
+        span = room.spans[unsigned(n_spans)]
+        span[0], span[1], span[2] = entry, start, stop
+        room.runs[entry] = signed(run) + due
+        n_spans += due
+        steps += due * (stop - start)
+    return n_spans, steps
 
 
 @inlined
-def _span(tiles: Tiles, cursors: Cursors, entry: int) -> tuple[int, int]:
-    """The run that an entry has just stepped over."""
-    return unsigned(tiles.run_starts[cursors.run[entry] - 1]), unsigned(tiles.run_starts[cursors.run[entry]])
-
-
-@inlined
-def _add_run(
-    formula: int, tiles: Tiles, block: Block, sums: np.ndarray, entry: int, span: tuple[int, int]
-) -> None:
-    a, weight = block.values[entry], block.item_weights[entry]
-    # The item's next run is due in the next tile, and is about as long. Fetch it meanwhile.
-    for at in range(signed(span[1]), 2 * signed(span[1]) - signed(span[0]), 8):
-        prefetch(tiles.values, at)
+def _fetch_start(formula: int, tiles: Tiles, span: np.ndarray) -> None:
+    for at in range(span[1], min(span[1] + _AHEAD, span[2]), 4 * LANES):
         prefetch(tiles.slots, at)
-    for at in range(*span):
-        slot = signed(tiles.slots[at])
-        x, y, z = step(formula, sums_at(sums, slot, False), a, tiles.values[at], weight, block.alpha)
-        store_fma(sums, 4 * slot, x, y, z)
-        if out_of_range(formula, x):
-            _put(sums, slot, keep_in_range(formula, sums_at(sums, slot, False)))
+        if formula not in COUNTS:
+            for line in range(4):
+                prefetch(tiles.values, at + line * LANES)
 
 
 @inlined
-def _put(sums: np.ndarray, slot: int, values: Sums) -> None:
-    sums[4 * slot], sums[4 * slot + 1], sums[4 * slot + 2], sums[4 * slot + 3] = values
+def _add_run(formula: int, tiles: Tiles, block: Block, sums: np.ndarray, span: np.ndarray, end: int) -> None:
+    """Add one item for its users in the tile. Those from slot `end` may be left out."""
+    entry, at, stop = unsigned(span[0]), span[1], span[2]
+    a = 1.0 if formula in COUNTS else block.values[entry]
+    weight, alpha = block.item_weights[unsigned(block.items[entry])] if formula in TIMED else 1.0, block.alpha
+    while at + LANES <= stop:
+        if tiles.slots[unsigned(at)] >= end:
+            return
+        prefetch(tiles.slots, at + _AHEAD)
+        if formula not in COUNTS:
+            prefetch(tiles.values, at + _AHEAD)
+        if formula in TIMED:  # a vector divides as quickly as a number
+            terms = closeness(a, load(tiles.values, at, exact_zeros()), weight, alpha)
+            for which in range(LANES):
+                _add(formula, sums, tiles.slots[unsigned(at + which)], 1.0, lane(terms, which))
+        else:
+            for which in range(LANES):
+                _add(formula, sums, tiles.slots[unsigned(at + which)], a, _value(formula, tiles, at + which))
+        at += LANES
+    for last in range(at, stop):
+        b = _value(formula, tiles, last)
+        if formula in TIMED:
+            _add(formula, sums, tiles.slots[unsigned(last)], 1.0, closeness(a, b, weight, alpha))
+        else:
+            _add(formula, sums, tiles.slots[unsigned(last)], a, b)
+
+
+@inlined
+def _value(formula: int, tiles: Tiles, at: int) -> float:
+    return 1.0 if formula in COUNTS else float(tiles.values[unsigned(at)])
+
+
+@inlined
+def _add(formula: int, sums: np.ndarray, slot: int, a: float, b: float) -> None:
+    if formula in SINGLE:
+        sums[slot] += b
+    else:
+        add_products(sums, 4 * signed(slot), a, b)
+
+
+@inlined
+def _find_met(tiles: Tiles, room: Room, n_spans: int, steps: int, users_left: int) -> int:
+    """Fill `room.met`: after few steps by retracing them, and else with the whole tile."""
+    n_vectors = (min(users_left, TILE) + LANES - 1) // LANES
+    if steps >= n_vectors:
+        for vector in range(n_vectors):
+            room.met[vector] = vector * LANES
+        return n_vectors
+    found = 0
+    for span in range(n_spans):
+        for at in range(unsigned(room.spans[span, 1]), unsigned(room.spans[span, 2])):
+            room.met[unsigned(found)] = tiles.slots[at] // LANES * LANES
+            found += 1
+    return found
+
+
+@inlined
+def _take(formula: int, sums: np.ndarray, slot: int) -> Sums:
+    """The sums of a vector of users, which are cleared."""
+    zeros = exact_zeros()
+    if formula in SINGLE:
+        only = load(sums, slot, zeros)
+        store(sums, slot, zeros)
+        return only, only, only, only
+    fields: Sums = load_fours(sums, 4 * slot)
+    for line in range(4):
+        store(sums, 4 * slot + line * LANES, zeros)
+    return fields

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from lately.events.histories import Histories
+from lately.kernels.rows import Rows
 from lately.kernels.scores import sum_rows, weighted_means
-from lately.kernels.search import Rows, Search
+from lately.kernels.search import Search
 from lately.kernels.threads import run_blocks
 from lately.kernels.tiles import Tiles, build_tiles
 from lately.model.data import Data, mean_ratings
@@ -57,7 +58,7 @@ class Neighborhood:
     def everyone(self) -> dict[str, np.ndarray]:
         if self.stored:
             return self.stored
-        shortlists = self.search.best_for_all(self._rows_of, self.shortlist)
+        shortlists = self.search.best_for_all(self.shortlist)
         tables: dict[str, np.ndarray] = {}
 
         def select(start: int, stop: int) -> None:
@@ -73,7 +74,7 @@ class Neighborhood:
         return tables
 
     def break_even(self) -> float:
-        return self.search.break_even()
+        return self.search.break_even(self.shortlist)
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         return self.add_votes(queries, self.neighbors(queries))
@@ -101,9 +102,6 @@ class Neighborhood:
 
     def _find(self, queries: Queries) -> Neighbors:
         return self.select(queries, *self.search.best(self.rows(queries), queries.users, self.shortlist))
-
-    def _rows_of(self, users: np.ndarray) -> Rows:
-        return self.rows(Queries(self.data, users))
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         return weights

@@ -9,8 +9,8 @@ from pydantic import Field
 from lately.events.histories import Histories
 from lately.kernels.formulas import COSINE, JACCARD, JMSD, MSD
 from lately.kernels.raters import nearest_raters_means
-from lately.kernels.rows import gather, group
-from lately.kernels.search import Rows, Search
+from lately.kernels.rows import Rows, gather, group
+from lately.kernels.search import Search
 from lately.methods.neighborhood import RatingNeighborhood
 from lately.model.data import Data
 from lately.model.method import Method, Tune
@@ -65,6 +65,8 @@ class _Similar(RatingNeighborhood):
     def _compared(self, pairs: Histories) -> np.ndarray:
         """The ratings as the formula takes them."""
         ratings, stats = pairs.column("ratings"), self.data.stats
+        if self.similarity == "jaccard":
+            return np.empty(0)
         if self.similarity == "cosine":
             return ratings
         centered = stats.deviations(ratings, (stats.low + stats.high) / 2)

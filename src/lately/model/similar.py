@@ -10,9 +10,9 @@ import numpy as np
 
 from lately.errors import InputError
 from lately.events.histories import Histories
-from lately.kernels.formulas import OVERLAP
+from lately.kernels.formulas import OVERLAP, WEIGHTED_OVERLAP
 from lately.kernels.rows import entries_of, gather, group
-from lately.kernels.search import Rows, Search
+from lately.kernels.search import Search
 from lately.kernels.tiles import build_tiles
 from lately.kernels.together import cosines
 from lately.model.data import Data
@@ -39,14 +39,11 @@ class _Likes:
 def most_similar(data: Data, k: int, min_shared: int, half_life: float) -> tuple[np.ndarray, np.ndarray]:
     """Each item's `k` highest sim, by the neighbor search with users and items swapped. 0 means no decay."""
     likes = _Likes(data, half_life)
-    values = np.sqrt(gather(likes.votes, likes.order))  # the search adds up squares
-
-    def rows(items: np.ndarray) -> Rows:
-        indptr, entries = entries_of(likes.fan_indptr, items)
-        return indptr, likes.fans[entries], values[entries]
-
+    plain = not half_life and data.pairs.weights is None
+    values = np.empty(0) if plain else np.sqrt(gather(likes.votes, likes.order))  # the search adds up squares
     tiles = build_tiles(likes.fan_indptr, likes.fans, values, data.n_users)
-    return Search(tiles, OVERLAP, min_shared).best_for_all(rows, k, "Finding similar items")
+    search = Search(tiles, OVERLAP if plain else WEIGHTED_OVERLAP, min_shared)
+    return search.best_for_all(k, "Finding similar items")
 
 
 class SimilarItems:

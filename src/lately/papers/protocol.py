@@ -12,7 +12,6 @@ from lately.errors import InputError
 from lately.evaluate import metrics
 from lately.evaluate.splits import Split, align, at_random, by_time
 from lately.events.table import Events
-from lately.kernels.search import Rows
 from lately.kernels.threads import run_blocks
 from lately.methods.neighborhood import Neighborhood
 from lately.model.data import Data, Givens
@@ -127,14 +126,11 @@ def _shortlists(scorer: Neighborhood, users: np.ndarray) -> list[np.ndarray]:
     """The first layer of each of `users`: its members and their values, best first."""
     data, search = scorer.data, scorer.search
 
-    def rows(some: np.ndarray) -> Rows:
-        return scorer.rows(Queries(data, some))
-
     def find(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        return search.best(rows(users[start:stop]), users[start:stop], scorer.shortlist)
+        return search.best(scorer.rows(Queries(data, users[start:stop])), users[start:stop], scorer.shortlist)
 
-    if len(users) >= max(2048, search.break_even() * data.n_users):
-        return [part[users] for part in search.best_for_all(rows, scorer.shortlist)]
+    if len(users) >= max(2048, search.break_even(scorer.shortlist) * data.n_users):
+        return [part[users] for part in search.best_for_all(scorer.shortlist)]
     parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
 

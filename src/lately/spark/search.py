@@ -92,9 +92,7 @@ def _search(
     users = Users.joined(parts)
     parts.clear()
     scorer = _scorer(method, census, users)
-    found, values = scorer.search.best_for_all(
-        lambda rows: scorer.rows(Queries(scorer.data, rows)), scorer.shortlist
-    )
+    found, values = scorer.search.best_for_all(scorer.shortlist)
     groups = users.keys % side**2
     if mail.task_number() >= side:  # users of one group meet in all its blocks, and count in the first
         found[groups[found] == groups[:, None]] = -1
