@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import lately
 from lately.errors import InputError
+from lately.methods import as_method
 
 DAY, START = 86_400, 1_700_000_000
 ITEMS = [f"i{number:02}" for number in range(30)]
@@ -42,7 +42,7 @@ def fitted(method):
     labels = ["|".join(names) for names in CATEGORIES.values()]
     catalog = pl.DataFrame({"item": list(CATEGORIES), "title": list(CATEGORIES), "category": labels})
     few = {"k": 3} if method in ("item-knn", "time-usercf") else {}  # so that the fill has work to do
-    return lately.methods.as_method(method, **few).fit(EVENTS, items=catalog, deny=DENIED)
+    return as_method(method, **few).fit(EVENTS, items=catalog, deny=DENIED)
 
 
 some_items = st.lists(st.sampled_from([*ITEMS, "unknown"]), max_size=40)

@@ -29,22 +29,8 @@ def make_lists(
 
     With `shared`, `scores` is one sorted row for all. A query that is not `scored` gets only the fill.
     """
-    shape = len(scored), n
-    items, values = np.full(shape, -1, np.int32), np.full(shape, np.nan)
-    room = max(n, int(np.diff(scores[0]).max(initial=0)) if rules.cap else 1)
-    heap = np.empty(room, np.int64), np.empty(room)
-    _make_lists(
-        scores,
-        shared,
-        scored,
-        barred,
-        rules,
-        rules.eligible.copy(),
-        np.empty(rules.n_categories, np.int64),
-        heap,
-        items,
-        values,
-    )
+    items, values = np.empty((len(scored), n), np.int32), np.empty((len(scored), n))
+    _make_lists(scores, shared, scored, barred, rules, rules.eligible.copy(), items, values)
     return items, values
 
 
@@ -56,67 +42,83 @@ def _make_lists(
     barred: tuple[np.ndarray, np.ndarray],
     rules: Rules,
     free: np.ndarray,
-    taken: np.ndarray,
-    heap: tuple[np.ndarray, np.ndarray],
     items: np.ndarray,
     values: np.ndarray,
 ) -> None:
+    indptr, candidates, worth = scores
     n = items.shape[1]
+    keys, best, taken = np.empty(n, np.int64), np.empty(n), np.empty(rules.n_categories, np.int64)
     for query in range(len(items)):
         own = barred[1][barred[0][query] : barred[0][query + 1]]
         for item in own:
             free[item] = False
-        depth = n
-        while True:  # a cap can reject any number of the best, so look deeper until the list is full
-            keys, best = heap[0][:depth], heap[1][:depth]
-            start, stop = (0, depth + len(own)) if shared else (scores[0][query], scores[0][query + 1])
-            stop = stop if scored[query] else start
-            _select(scores[1][start:stop], scores[2][start:stop], free, keys, best)
-            taken[:] = 0
-            size = 0
-            for at in range(depth):
+        for category in range(len(taken)):
+            taken[category] = 0
+        size, row = 0, 0 if shared else query
+        start, stop = indptr[row], indptr[row + scored[query]]
+        while size < n and start < stop:  # a cap can reject some of the best; then choose among the rest
+            end = start + 8 * n if shared and start + 8 * n < stop else stop
+            _select(candidates[start:end], worth[start:end], free, rules, taken, keys, best)
+            for at in range(n):
                 if size < n and keys[at] != EMPTY and _admit(rules, taken, row_of(keys[at])):
                     items[query, size], values[query, size] = row_of(keys[at]), best[at]
+                    free[items[query, size]] = False
                     size += 1
-            if size == n or depth == len(heap[0]) or keys[-1] == EMPTY:
-                break
-            depth = min(8 * depth, len(heap[0]))
-        for item in items[query, :size]:
-            free[item] = False
+            if keys[-1] == EMPTY:
+                start = end
         for item in rules.fill:
             if size == n:
                 break
             if free[item] and _admit(rules, taken, item):
-                items[query, size] = item
+                items[query, size], values[query, size] = item, np.nan
                 size += 1
-        for item in items[query, :size]:
-            free[item] = True
+        for at in range(n):
+            if at < size:
+                free[items[query, at]] = True
+            else:
+                items[query, at], values[query, at] = -1, np.nan
         for item in own:
             free[item] = rules.eligible[item]
 
 
 @inlined
 def _select(
-    items: np.ndarray, values: np.ndarray, free: np.ndarray, keys: np.ndarray, best: np.ndarray
+    items: np.ndarray,
+    values: np.ndarray,
+    free: np.ndarray,
+    rules: Rules,
+    taken: np.ndarray,
+    keys: np.ndarray,
+    best: np.ndarray,
 ) -> None:
     for at in range(len(keys)):
         keys[at] = EMPTY
+    floor = -np.inf  # below the heap's worst, even when rounded to float32; NaN does not reach it
     for at in range(len(items)):
-        key = key_of(values[at], items[at])
-        if key > keys[0] and free[items[at]] and values[at] == values[at]:
-            replace_worst(keys, best, len(keys), key, values[at])
+        if values[at] >= floor and free[items[at]] and _fits(rules, taken, items[at]):
+            key = key_of(values[at], items[at])
+            if key > keys[0]:
+                replace_worst(keys, best, len(keys), key, values[at])
+                if keys[0] != EMPTY:
+                    floor = best[0] - 1e-6 * abs(best[0]) - 1e-37
     sort_heap(keys, best)
 
 
 @inlined
-def _admit(rules: Rules, taken: np.ndarray, item: int) -> bool:
-    """Count the item in each of its categories, unless one of them is full."""
-    if rules.cap == 0:
-        return True
-    categories = rules.categories[rules.category_indptr[item] : rules.category_indptr[item + 1]]
-    for category in categories:
-        if taken[category] >= rules.cap:
-            return False
-    for category in categories:
-        taken[category] += 1
+def _fits(rules: Rules, taken: np.ndarray, item: int) -> bool:
+    """Whether none of the item's categories is full."""
+    if rules.cap:
+        for at in range(rules.category_indptr[item], rules.category_indptr[item + 1]):
+            if taken[rules.categories[at]] >= rules.cap:
+                return False
     return True
+
+
+@inlined
+def _admit(rules: Rules, taken: np.ndarray, item: int) -> bool:
+    """Count the item in each of its categories, if it fits."""
+    fits = _fits(rules, taken, item)
+    if rules.cap and fits:
+        for at in range(rules.category_indptr[item], rules.category_indptr[item + 1]):
+            taken[rules.categories[at]] += 1
+    return fits

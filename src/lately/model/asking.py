@@ -2,8 +2,9 @@
 
 import logging
 import os
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
@@ -18,28 +19,38 @@ from lately.model.data import Data, check_scale
 from lately.model.queries import Queries
 
 
-def queries(data: Data, users: Any, history: Any) -> tuple[Ids | None, Queries]:
-    """The ids to show, or None for one nameless visitor, and a query for each."""
-    known = data.events.users
-    names = None if users is None else id_list(users)
-    if history is None:
+class Asked(NamedTuple):
+    """Who a call is for."""
+
+    queries: Queries
+    ids: Ids | None  # one for each query, or None for one nameless visitor
+
+    @classmethod
+    def of(cls, data: Data, users: Any, history: Any) -> "Asked":
+        known = data.events.users
+        if history is None and type(users) is int and isinstance(values := known.values, np.ndarray):
+            row = bisect_left(values.data, users)  # the usual call, at a tenth of numpy's cost
+            if row < len(values) and values.data[row] == users:
+                return cls(Queries(data, np.array([row], np.int32)), Ids(values[row : row + 1]))
+        names = None if users is None else id_list(users)
+        if history is None:
+            if names is None:
+                return cls(Queries(data, np.arange(len(known), dtype=np.int32)), known)
+            return cls(Queries.of(data, names), known.like(names))
+        if (events := _events_with_users(data, history)) is not None:
+            names = (events.ledger or events).users.tolist() if names is None else names
+            return cls(Queries.of(data, names, events), known.like(names))
         if names is None:
-            return known, Queries(data, np.arange(len(known), dtype=np.int32))
-        return known.like(names), Queries.of(data, names)
-    events = _events_with_users(data, history)
-    if events is not None:
-        names = (events.ledger or events).users.tolist() if names is None else names
-        return known.like(names), Queries.of(data, names, events)
-    if names is not None and len(names) != 1:
-        raise InputError("A history without users belongs to one user. Name one, or add a user column.")
-    rows = np.array([-1], np.int32) if names is None else known.rows(names)
-    return None if names is None else known.like(names), Queries(data, rows, _one_history(data, history))
+            return cls(Queries(data, np.array([-1], np.int32), _one_history(data, history)), None)
+        if len(names) != 1:
+            raise InputError("A history without users belongs to one user. Name one, or add a user column.")
+        return cls(Queries(data, known.rows(names), _one_history(data, history)), known.like(names))
 
-
-def user_column(asked: Ids | None, places: np.ndarray) -> pl.Series:
-    return (
-        pl.Series("user", [None] * len(places), pl.String) if asked is None else asked.series("user", places)
-    )
+    def column(self, places: np.ndarray) -> pl.Series:
+        """The user of the query at each of `places`."""
+        if self.ids is None:
+            return pl.Series("user", [None] * len(places), pl.String)
+        return self.ids.series("user", places)
 
 
 def known_items(known: Ids, items: Sequence[Any]) -> np.ndarray:

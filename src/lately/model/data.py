@@ -153,11 +153,13 @@ class Data:
 
 def mean_ratings(pairs: Histories) -> np.ndarray:
     """Each row's mean rating, or NaN."""
-    ratings = pairs.column("ratings")
-    unrated = np.isnan(ratings)
-    if unrated.any():
-        return mean_ratings(pairs.select(~unrated))
-    means: np.ndarray = row_sums(pairs.indptr, ratings) / np.where(pairs.sizes > 0, pairs.sizes, np.nan)
+    pairs = pairs.select(~np.isnan(pairs.column("ratings")))
+    return row_means(pairs.indptr, pairs.column("ratings"))
+
+
+def row_means(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
+    sizes = indptr[1:] - indptr[:-1]
+    means: np.ndarray = row_sums(indptr, values) / np.where(sizes, sizes, np.nan)
     return means
 
 

@@ -47,6 +47,8 @@ class Shelf:
         self._unfiltered = Rules(~self.denied, fill, np.zeros(1, np.int64), np.empty(0, np.int32), 0, 0)
 
     def rules(self, filters: Filters) -> Rules:
+        if not filters:
+            return self._unfiltered
         if unknown := filters.keys() - Filters.__optional_keys__:
             if unknown & {"user", "item"}:
                 raise InputError(f"Pass the {min(unknown)} as the first argument, or as `{min(unknown)}s=`.")

@@ -42,7 +42,7 @@ def rank(
     sparse: bool = False,
 ) -> Lists:
     """`block(start, stop)` gives those queries' scores, whether to use each one's, and its barred items."""
-    if not isinstance(n, int | np.integer) or n < 1:
+    if not isinstance(n, (int, np.integer)) or n < 1:
         raise InputError(f"The length of a list, {n!r}, must be a whole number from 1.")
     n = min(int(n), len(rules.eligible))
     if n * n_queries > MAX_ROWS:
@@ -53,16 +53,13 @@ def rank(
     def make(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         scores, scored, barred = block(start, stop)
         if exclude is not None:
-            barred = (
-                exclude.between(start, stop) if barred is None else barred.plus(exclude.between(start, stop))
-            )
-        bars = (
-            (np.zeros(stop - start + 1, np.int64), NOTHING)
-            if barred is None
-            else (barred.indptr, barred.items)
-        )
-        return make_lists(scores[:3], scores.shared, scored, bars, rules, n)
+            excluded = exclude.between(start, stop)
+            barred = excluded if barred is None else barred.plus(excluded)
+        if barred is None:
+            barred = Histories(np.zeros(stop - start + 1, np.int64), NOTHING, NOTHING)
+        return make_lists(scores[:3], scores.shared, scored, (barred.indptr, barred.items), rules, n)
 
+    if n_queries == 1:
+        return Lists(*make(0, 1))
     size = block_size(n_queries, 1 if sparse else len(rules.eligible))
-    parts = run_blocks(make, n_queries, size, "Making lists")
-    return Lists(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+    return Lists(*map(np.concatenate, zip(*run_blocks(make, n_queries, size, "Making lists"), strict=True)))

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
@@ -18,8 +17,9 @@ from lately.events.ids import Ids, id_list, plain_id
 from lately.events.reading import ReadOptions, Source, read
 from lately.events.table import Events
 from lately.kernels.threads import run_blocks
-from lately.model import asking
+from lately.model import asking, frames
 from lately.model.again import Again, learn_again
+from lately.model.asking import Asked
 from lately.model.data import Data, Givens
 from lately.model.filters import Filters, Shelf
 from lately.model.lists import NOTHING, Lists, block_size, rank
@@ -87,15 +87,10 @@ class Model:
         repeats: let a list hold what the user has had. again: rank only that.
         exclude: pairs of user and item to leave out, such as an earlier result.
         """
-        asked, queries = asking.queries(self.data, users, history)
-        barred = asking.exclusions(self.data, asked, exclude, "user")
-        owners, ranks, items, scores = self.lists(
-            queries, n, repeats=repeats, again=again, exclude=barred, **filters
-        ).flat()
-        sources = _labels(["again" if again else self.source, "trending"], np.isnan(scores))
-        columns = [asking.user_column(asked, owners), self.data.events.items.series("item", items)]
-        columns += [pl.Series("rank", ranks), pl.Series("score", scores, nan_to_null=True), sources]
-        return self._titled(columns, items)
+        asked = Asked.of(self.data, users, history)
+        barred = asking.exclusions(self.data, asked.ids, exclude, "user")
+        lists = self.lists(asked.queries, n, repeats=repeats, again=again, exclude=barred, **filters)
+        return frames.recommended(asked, lists, "again" if again else self.source, self.shelf)
 
     def lists(
         self,
@@ -129,26 +124,24 @@ class Model:
             raise InputError("These events have no ratings to predict from. Use `recommend` for lists.")
         users, items = asking.pairs(pairs, **options)
         distinct, askers = asking.distinct(users)
-        asked, queries = asking.queries(self.data, distinct, history)
-        known = self.data.events.items
-        ratings, sources = predict_ratings(self._scorer_for(queries), queries, askers, known.rows(items))
-        columns = [asking.user_column(asked, askers), known.like(items).series("item")]
-        return pl.DataFrame(
-            [*columns, pl.Series("prediction", ratings), _labels([self.source, *FALLBACKS], sources)]
-        )
+        asked, known = Asked.of(self.data, distinct, history), self.data.events.items
+        scorer = self._scorer_for(asked.queries)
+        ratings, sources = predict_ratings(scorer, asked.queries, askers, known.rows(items))
+        columns = [asked.column(askers), known.like(items).series("item"), pl.Series("prediction", ratings)]
+        return pl.DataFrame([*columns, frames.labels([self.source, *FALLBACKS], sources)])
 
     def neighbors(self, users: Any = None, *, history: Any = None) -> pl.DataFrame:
         """`user, rank, neighbor, weight` and the method's own columns, for a user, several, or everyone."""
         self._require_neighbors()
-        asked, queries = asking.queries(self.data, users, history)
+        asked = Asked.of(self.data, users, history)
+        queries = asked.queries
         finder = self._scorer_for(queries, share=0.5)
 
         def block(start: int, stop: int) -> pl.DataFrame:
             found, columns = finder.neighbors(queries.between(start, stop))
             owners, places = at = np.nonzero(found >= 0)
-            user = asking.user_column(asked, owners + start)
             neighbor = self.data.events.users.series("", found[at])
-            rows = {"user": user, "rank": places + 1, "neighbor": neighbor}
+            rows = {"user": asked.column(owners + start), "rank": places + 1, "neighbor": neighbor}
             return pl.DataFrame(rows | {name: values[at] for name, values in columns.items()})
 
         return pl.concat(run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors"))
@@ -191,14 +184,14 @@ class Model:
             pl.Series("rank", ranks),
             known.series("similar", found),
         ]
-        return self._titled([*columns, pl.Series("score", scores)], found)
+        return frames.titled([*columns, pl.Series("score", scores)], self.shelf, found)
 
     def explain(self, user: Any, item: Any, *, history: Any = None, again: bool = False) -> pl.DataFrame:
         """Why the item scores as it does: `reason, detail, contribution`, which sums to the score.
 
         For a visitor, pass None as the user, and their `history`.
         """
-        _, query = asking.queries(self.data, None if user is None else [plain_id(user)], history)
+        query = Asked.of(self.data, None if user is None else [plain_id(user)], history).queries
         if len(query) != 1:
             raise InputError("An explanation is for one user. Name one, or give one history.")
         [row] = asking.known_items(self.data.events.items, [item]).tolist()
@@ -279,10 +272,6 @@ class Model:
             return self.scorer
         return self.method.scorer(self.data, {**self.tables, **finder.everyone()})
 
-    def _titled(self, columns: list[pl.Series], items: np.ndarray) -> pl.DataFrame:
-        titles = self.shelf.titles(items)
-        return pl.DataFrame(columns if titles is None else [*columns, pl.Series("title", titles, pl.String)])
-
 
 def prepare(method: "Method", events: Events, givens: Givens) -> Data:
     if method.needs_ratings and len(events) and not events.rated:
@@ -291,7 +280,3 @@ def prepare(method: "Method", events: Events, givens: Givens) -> Data:
             "or name the column with --rating-column."
         )
     return Data.of(events, givens, rated_only=method.needs_ratings)
-
-
-def _labels(names: Sequence[str], choices: np.ndarray) -> pl.Series:
-    return pl.Series("source", np.array(names, object)[choices.astype(np.int8)].tolist(), pl.String)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lately.events.histories import Histories
 from lately.events.table import Events
-from lately.model.data import Data, mean_ratings
+from lately.model.data import Data, mean_ratings, row_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,9 @@ class Queries:
         """The rated pairs and their mean. A history with no rating at all counts as top marks, set
         against everyone's mean: that is what a basket says."""
         log, stats = self.log, self.data.stats
+        if log.ratings is not None and not np.isnan(log.ratings).any():
+            return self.pairs, row_means(self.pairs.indptr, self.pairs.column("ratings"))
         unrated = np.isnan(log.column("ratings"))
-        if not unrated.any():
-            return replace(self.pairs, ratings=self.pairs.column("ratings")), mean_ratings(self.pairs)
         means = mean_ratings(log.select(~unrated).latest())
         basket = np.repeat(np.isnan(means), log.sizes)
         filled = replace(log, ratings=np.where(basket, stats.high, log.column("ratings")))
