@@ -5,20 +5,17 @@ import logging
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import uvicorn
 
 from lately.errors import InputError
-from lately.events.histories import DAY, SECOND
-from lately.events.table import moment
 from lately.files import discard_unfinished
 from lately.model.model import Model
 from lately.serve.api import application
-from lately.serve.clock import CROWD
 from lately.serve.guard import is_loopback
+from lately.serve.model_file import ModelFile
 from lately.serve.refresh import Refresher
 
 log = logging.getLogger("lately")
@@ -41,7 +38,7 @@ def run(
     threading.stack_size(16 << 20)  # the compiler recurses deeply
     gc.freeze()  # or each full collection would stall requests to walk through the libraries
     with _bound(*address) as listener:
-        refresher = Refresher(load, path, store, every, refit_every)
+        refresher = Refresher(ModelFile(load, path), store, every, refit_every)
         app = application(refresher, token)
         config = uvicorn.Config(
             app,
@@ -52,15 +49,10 @@ def run(
             proxy_headers=False,
             timeout_graceful_shutdown=15,
         )
-        model = refresher.service.view.model
-        if model.events.timed and model.data.stats.now < time.time() * SECOND - 30 * DAY:
-            log.warning(
-                f"The model's events end on {moment(model.data.stats.now).date()}. Once {CROWD} users have "
-                "events of today, trends follow those alone. Fit on a recent export if you can."
-            )
         listener.listen(config.backlog)
         host = f"[{address[0]}]" if ":" in address[0] else address[0]
-        log.info(f"Serving {model.method} at http://{host}:{listener.getsockname()[1]}")
+        method, port = refresher.service.view.model.method, listener.getsockname()[1]
+        log.info(f"Serving {method} at http://{host}:{port}")
         refresher.start()
 
         class Server(uvicorn.Server):
