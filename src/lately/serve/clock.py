@@ -1,30 +1,28 @@
-"""The model's now. Everyone's ages count from it, so a few users cannot move it far."""
+"""The model's now. Everyone's ages count from it, so a few events or users must not move it far."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 
-from lately.events.histories import DAY
+from lately.events.histories import DAY, SECOND
+from lately.events.table import Events
 from lately.model.data import Data, Stats
 from lately.model.model import Model
 
-CROWD = 20
-"""So many users with events far beyond now show that time has really moved on."""
+CATCH_UP = 10
+"""An event moves an old model's now by at most this many of the usual gaps between events."""
 
 
-def steadied(updated: Model, before: Model) -> Model:
-    """`updated`, with its now pinned short of any events that only a few users have so late."""
-    stats, pairs = before.data.stats, updated.data.pairs
-    near = max(stats.span // 50, DAY)
-    if updated.data.stats.now <= stats.now + near:
+def advanced(model: Model, events: Events) -> Model:
+    """`model.update(events)`, but an old model's history fades only as fast as new events take its place."""
+    updated, stats, sizes = model.update(events), model.data.stats, model.data.log.sizes
+    if stats.now > time.time() * SECOND - DAY:  # no event is ahead of the clock, so now cannot move far
         return updated
-    late = pairs.select(pairs.times > stats.now)
-    latest = np.sort(np.maximum.reduceat(late.times, late.indptr[:-1][late.sizes > 0]))
-    crowd = min(CROWD, max(before.data.n_users // 2, 2))
-    reached = latest[-crowd] if len(latest) >= crowd else stats.now
-    now = int(late.times.max(initial=stats.now, where=late.times <= reached + near))
-    if now == updated.data.stats.now:
+    late = np.minimum(events.log.select(events.log.times > stats.now).sizes, sizes.mean()).sum()
+    now = stats.now + int(CATCH_UP * late * max(stats.span, DAY) / sizes.sum())
+    if updated.data.stats.now <= now:
         return updated
-    givens = replace(updated.givens, now=now)
+    givens, pairs = replace(updated.givens, now=now), updated.data.pairs
     data = Data(updated.data.events, pairs, Stats.of(pairs, givens))
     return Model(updated.method, updated.events, givens, updated.tables, data)

@@ -11,7 +11,7 @@ import numpy as np
 
 from lately.events.table import Events
 from lately.model.model import Model
-from lately.serve.clock import steadied
+from lately.serve.clock import advanced
 from lately.serve.entries import as_events, not_yet_in
 from lately.serve.store import Entry, Position, Store
 
@@ -104,7 +104,7 @@ class View:
         events = as_events(model, [entry for entries in self.pending.values() for entry in entries])
         if events is not None or self.erased:
             model = model.update(remove_users=sorted(self.erased)) if self.erased else model
-            model = model if events is None else steadied(model.update(events), model)
+            model = model if events is None else advanced(model, events)
             mark = mark._replace(unlearned_since=mark.unlearned_since or time.time())
         return View(mark.onto(model), mark)
 
