@@ -8,7 +8,11 @@ import time
 
 import polars as pl
 import pytest
+from pydantic import ValidationError
 from serving import LATEST, Server, rows, serve, shop  # noqa: F401
+
+import lately
+from lately.serve.schemas import ListRequest
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +49,8 @@ def test_lists_are_the_commands(server, run):
 
 def test_many_users_and_a_history(server):
     model, barred = shop("auto"), [(1, server.items(1)[0]["item"])]
-    many = server.ok("POST", "/recommendations", json={"users": [2, "1"], "exclude": barred})["users"]
-    assert many == [{"user": u, "items": rows(model.recommend(u, exclude=barred))} for u in (2, 1)]
+    many = server.ok("POST", "/recommendations", json={"users": [2, "1", 2], "exclude": barred})["users"]
+    assert many == [{"user": u, "items": rows(model.recommend(u, exclude=barred))} for u in (2, 1, 2)]
     for posted, history in (([5, "6"], [5, 6]), ([{"item": 5, "rating": 1}], {5: 1}), ([], [])):
         answer = server.ok("POST", "/recommendations", json={"history": posted})
         assert answer["items"] == rows(model.recommend(history=history))
@@ -97,6 +101,43 @@ def test_a_return_undoes_a_purchase(server):
 
 
 @pytest.mark.parametrize(
+    "kinds", [[None] * 6, ["purchase", "purchase", "purchase", "return", "view", "purchase"]]
+)
+def test_quantities_count_as_they_do_in_a_file(serve, tmp_path, kinds):  # noqa: F811
+    bought = pl.DataFrame(
+        {"user": 1, "item": [1, 1, 2, 2, 3, 4], "type": kinds, "quantity": [3.0, -1, 2, -2, 1.5, 0]}
+    ).with_columns(timestamp=LATEST - 60 + pl.int_range(6))
+    bought = bought if kinds[0] else bought.drop("type")
+    earlier = bought.with_columns(user=2, quantity=1, timestamp=LATEST)
+    lately.fit(earlier, "trending").save(tmp_path / "shop.lately")
+    server, expected = serve("--refresh-every", 1e6), lately.read(bought).to_frame()
+    server.add(*bought.to_dicts())
+    assert {row["item"] for row in server.items(1, again=True)} == ({1, 3, 4} if not kinds[0] else {1})
+    assert server.about(1, "history")["events"][-1]["quantity"] == 3
+    server.refresh()
+    assert lately.load(server.model).events.to_frame().filter(user=1).rows() == expected.rows()
+
+
+def test_a_return_is_no_duplicate_of_its_purchase(server):
+    for same in ({"id": "order-1"}, {"timestamp": LATEST}):
+        events = [{"user": "fickle", "item": 3, "quantity": quantity} | same for quantity in (2, -2, -2)]
+        assert server.add(*events) == {"stored": 2, "duplicates": 1}
+    assert server.items("fickle", again=True) == []
+
+
+def test_an_unknown_field_is_told_the_known_ones(server):
+    answer = server.post("/events", json=[{"user": 1, "item": 1, "qty": 2}]).json()
+    assert answer["detail"].endswith("Use id, item, quantity, rating, timestamp, type, user.")
+
+
+@pytest.mark.parametrize("field", ["allow", "deny", "exclude"])
+def test_a_long_list_is_refused_at_its_first_fault(field):
+    with pytest.raises(ValidationError) as refusal:
+        ListRequest.model_validate({field: [1.5] * 1000})
+    assert refusal.value.error_count() == 1
+
+
+@pytest.mark.parametrize(
     ("field", "value"),
     [
         *(("rating", value) for value in (6, 0, "5", True)),
@@ -104,6 +145,7 @@ def test_a_return_undoes_a_purchase(server):
         *(("user", value) for value in ("", None, 1.5, True, [1], "a\0", "a\nb", "x" * 513)),
         ("type", "sneeze"),
         ("ratnig", 5),
+        *(("quantity", value) for value in ("2", True)),
     ],
 )
 def test_one_bad_event_refuses_its_batch(server, field, value):
@@ -142,7 +184,10 @@ JSON = {"Content-Type": "application/json"}
         ("/events", {"content": " " * 4_000_001, "headers": JSON}, 413, "body"),
         ("/events", {"content": [b" " * 1_000_000] * 5, "headers": JSON}, 413, "body"),
         ("/events", {"json": [{"user": 1, "item": 1}] * 10_001}, 422, "body"),
+        ("/events", {"content": '[{"user":1,"item":1,"\\ud800":1}]', "headers": JSON}, 422, r"[0].\ud800"),
+        ("/items/1/similar?m=1", {}, 422, "m"),
         ("/recommendations", {"json": {}}, 422, "users"),
+        ("/recommendations", {"json": {"history": [{"item": 1, "price": 9}]}}, 422, "history[0].price"),
         ("/recommendations", {"json": {"users": [1] * 1000, "n": 1000}}, 422, "users"),
         ("/recommendations", {"json": {"history": [{"item": 1, "rating": 9}]}}, 422, "history[0].rating"),
     ],
@@ -180,8 +225,8 @@ def test_it_refuses_to_start(server, run, tmp_path):
     assert "LATELY_TOKEN" in refusal("--host", "0.0.0.0")
     assert "--port" in refusal("--port", server.base_url.port)
     with sqlite3.connect(tmp_path / "newer.db") as newer:
-        newer.execute("CREATE TABLE lately_store AS SELECT 2 AS version, '' AS salt")
-    assert "schema version 2" in refusal("--port", 0, "--store", tmp_path / "newer.db")
+        newer.execute("CREATE TABLE lately_store AS SELECT 3 AS version, '' AS salt")
+    assert "schema version 3" in refusal("--port", 0, "--store", tmp_path / "newer.db")
 
 
 def test_without_the_extra_it_says_what_to_install():

@@ -16,9 +16,12 @@ from urllib.parse import quote
 import httpx
 import polars as pl
 import pytest
+import sqlalchemy
 from serving import LATEST, eventually, rows, serve, shop  # noqa: F401
 
 import lately
+from lately.events.histories import DAY, SECOND
+from lately.events.reading.database import database_url
 from lately.serve.store import Entry, Store
 
 # ruff: noqa: F811 (`serve` is a fixture)
@@ -122,7 +125,7 @@ def test_every_answer_across_refreshes_is_one_whole_models(serve):
         readers = [pool.submit(read, user) for user in users]
         try:
             for step in range(1, 5):  # new ids that sort first, so that every row number moves
-                events = [event(-step, item, timestamp=LATEST + step * 86_400) for item in (-step, 1, 2)]
+                events = [event(-step, item, timestamp=LATEST + step * 3_600) for item in (-step, 1, 2)]
                 server.add(*events)
                 server.refresh(refit=step % 2 == 0)
                 models.append(models[-1].update(pl.DataFrame(events)))
@@ -256,24 +259,60 @@ def test_replicas_see_each_others_writes(serve, postgres, other_file):
     eventually(lambda: replicas[0].items(2) == replicas[1].items(2))
 
 
-def test_a_few_users_far_ahead_do_not_move_now(serve):
-    server, now = serve(*NEVER), shop().data.stats.now
-    trending = [row["item"] for row in server.items("stranger", n=1000)]
-    server.add({"user": "early", "item": trending[-1], "rating": 5})  # today
+def test_an_old_models_now_moves_only_as_far_as_new_events_carry_it(serve):
+    def days_on():
+        return (lately.load(server.model).data.stats.now - shop().data.stats.now) / DAY
+
+    server, best = serve(*NEVER), shop().recommend("stranger")["item"][0]
+    days_an_event = 10 * shop().data.stats.span / len(shop().events) / DAY
+    server.add(*({"user": f"invented {user}", "item": f"odd {user}"} for user in range(20)))  # today
     for refit in (False, True):
         server.refresh(refit=refit)
-        assert lately.load(server.model).data.stats.now == now
-        assert server.items("stranger")[0]["item"] == trending[0]
+        assert days_on() == pytest.approx(20 * days_an_event)
+        assert server.items("stranger")[0]["item"] == best
     server.kill()
     server = serve(*NEVER)
-    later = LATEST + 90 * 86_400
-    for users, time_sent, expected in (([1], LATEST, LATEST), (range(19), later, later)):
-        server.add(*(event(user, timestamp=time_sent) for user in users))  # with "early", 19 make a crowd
+    for _ in range(3):  # nor does it creep with each fold
+        server.add({"user": "invented 1", "item": 1})
         server.refresh()
-        assert lately.load(server.model).data.stats.now == expected * 1_000_000
-    server.add(*({"user": user, "item": 1} for user in range(20)))
+    assert days_on() == pytest.approx(23 * days_an_event, rel=0.01)
+    server.add(*[{"user": "robot", "item": 1}] * 10_000)
     server.refresh()
-    assert lately.load(server.model).givens.now is None
+    assert days_on() == pytest.approx((23 + len(shop().events) / len(shop().users)) * days_an_event, rel=0.1)
+
+
+def test_a_recent_models_now_is_its_latest_event(serve, tmp_path):
+    today = int(time.time())
+    seconds = pl.col("time").dt.epoch("s")
+    events = shop().events.to_frame().with_columns(seconds - seconds.max() + today - 20 * 3_600)
+    lately.fit(events, "trending").save(tmp_path / "shop.lately")
+    server = serve(*NEVER)
+    server.add(event(1, timestamp=today))
+    server.refresh()
+    assert lately.load(server.model).data.stats.now == today * SECOND
+
+
+def test_a_store_of_version_1_is_upgraded(serve, store, tmp_path):
+    server = serve(*store, *NEVER)
+    server.add(event(9001))
+    server.kill()
+    engine = sqlalchemy.create_engine(database_url(store[1] if store else tmp_path / "shop.lately.db"))
+    with engine.begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE lately_log DROP COLUMN quantity")
+        connection.exec_driver_sql("UPDATE lately_store SET version = 1")
+    engine.dispose()
+    server = serve(*store, *NEVER)
+    assert server.add(event(9001), event(9001, 2, quantity=2)) == {"stored": 1, "duplicates": 1}
+    assert [row["quantity"] for row in server.about(9001, "history")["events"]] == [2, None]
+
+
+def test_a_new_fit_does_not_take_a_stored_return_for_its_purchase(serve, tmp_path):
+    export = pl.DataFrame({"user": [1, 1, 2], "item": [1, 2, 1], "type": "purchase"})
+    lately.fit(export, "trending").save(tmp_path / "shop.lately")
+    server = serve(*NEVER)
+    server.add({"user": 1, "item": 2, "type": "return"})
+    server.kill()
+    assert [row["item"] for row in serve(*NEVER).items(1, again=True)] == [1]
 
 
 def test_an_event_after_an_erasure_survives_their_common_fold(serve):

@@ -87,13 +87,7 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         return problem(error.status, error.field, error.message)
     if isinstance(error, RequestValidationError | ValidationError):
-        fault = error.errors()[0]
-        if fault["type"] == "json_invalid":
-            return problem(400, "body", f"This is not JSON: {fault['ctx']['error']}.")
-        place = fault["loc"][isinstance(error, RequestValidationError) :]
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part!r}"[:80] for part in place)
-        message = fault["msg"].removeprefix("Value error, ")
-        return problem(422, field.replace("'", "").removeprefix(".") or "body", f"{message}.")
+        return _invalid(error.errors()[0], located=isinstance(error, RequestValidationError))
     if isinstance(error, HTTPException):
         if error.status_code in (400, 413):
             return problem(error.status_code, "body", error.detail)
@@ -101,3 +95,14 @@ async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, StoreDown):
         return problem(503, None, "The store cannot take writes now. Send this again later.")
     return problem(500, None, "The service has failed. Its log says why.")
+
+
+def _invalid(fault: Any, located: bool) -> Response:
+    """`located`: the fault's place begins with `body`, `query` or `path`."""
+    cause, place, message = fault.get("ctx", {}).get("error"), fault["loc"][located:], fault["msg"]
+    if fault["type"] == "json_invalid":
+        return problem(400, "body", f"This is not JSON: {cause}.")
+    if isinstance(cause, Refusal):
+        place, message = (*place, repr(cause.field[:80])[1:-1]), cause.message
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    return problem(422, field.removeprefix(".") or "body", f"{message.removeprefix('Value error, ')}.")

@@ -7,8 +7,6 @@ from lately.serve import answers
 from lately.serve.schemas import ListOptions
 from lately.serve.service import Service
 
-QUICK_SECONDS = 0.003
-"""A list this quick is made in the event loop: handing it to a thread would cost as much as making it."""
 TOGETHER = 8
 """The model makes this many lists in one block, without starting threads."""
 
@@ -19,12 +17,7 @@ class Batcher:
         self._waiting: dict[int, list[tuple[str, asyncio.Future[answers.Rows]]]] = defaultdict(list)
 
     def takes(self, user: str, options: ListOptions) -> bool:
-        return (
-            options.n <= 100
-            and options.model_fields_set <= {"n"}
-            and self._service.list_seconds < QUICK_SECONDS
-            and len(self._service.view.pending.get(user, ())) < 100
-        )
+        return options.n <= 100 and options.model_fields_set <= {"n"} and self._service.is_quick(user)
 
     def list_for(self, user: str, n: int) -> asyncio.Future[answers.Rows]:
         loop = asyncio.get_running_loop()
@@ -39,12 +32,12 @@ class Batcher:
             options = ListOptions(n=n)
             asked = [(user, answer) for user, answer in asked if not answer.cancelled()]
             for start in range(0, len(asked), TOGETHER):
-                users, futures = zip(*asked[start : start + TOGETHER], strict=True)
+                block = asked[start : start + TOGETHER]
                 try:
-                    lists = answers.lists(self._service.view, users, options)
+                    lists = answers.lists(self._service.view, [user for user, _ in block], options)
                 except Exception as error:
-                    for answer in futures:
+                    for _, answer in block:
                         answer.set_exception(error)
                 else:
-                    for answer, items in zip(futures, lists, strict=True):
-                        answer.set_result(items)
+                    for user, answer in block:
+                        answer.set_result(lists[user])

@@ -26,11 +26,13 @@ def entries_for(model: Model, store: Store, events: Sequence[Event]) -> list[Ent
     now, entries = time.time_ns() // 1000, []
     for at, event in enumerate(events):
         entry = checked(model, event, f"[{at}]", now)._replace(user=event.user)
-        what = entry.user, entry.item, entry.type
-        if event.id is not None:
-            key = store.digest(ascii((*what, event.id)))
+        what = [entry.user, entry.item, entry.type]
+        if event.id is not None:  # a return may come under the id of its order
+            key = store.digest(ascii((*what, event.id, *["return"] * ((entry.quantity or 0) < 0))))
+        elif event.timestamp:
+            key = store.digest(ascii((*what, entry.time, entry.rating, *filter(None, [entry.quantity]))))
         else:
-            key = store.digest(ascii((*what, entry.time, entry.rating))) if event.timestamp else new_key()
+            key = new_key()
         entries.append(entry._replace(key=key))
     return entries
 
@@ -49,18 +51,19 @@ def checked(model: Model, act: Act, place: str, default_time: int) -> Entry:
             raise Refusal(f"{place}.timestamp", f"{zoned} is in the future. Check the clock and time zone.")
         if when < stats.now - stats.span - BACKDATING:
             raise Refusal(f"{place}.timestamp", f"{zoned} is long before the model's events. Check the unit.")
-    if _meaning(model, act.type) is None:
+    if _meaning(model, act) is None:
         known = ", ".join(model.events.event_weights) or "view, cart, purchase, return and the like"
         fix = f"Use {known}, or fit with --event-weight."
         raise Refusal(f"{place}.type", f"{act.type!r} has no weight. {fix}")
-    return Entry(0, "", "event", "", act.item, act.rating, act.type, when)
+    return Entry(0, "", "event", "", act.item, act.rating, act.type, when, act.quantity)
 
 
 def as_events(model: Model, entries: Sequence[Entry]) -> Events | None:
     """Without polars, whose fixed costs would be most of a request's time."""
-    meanings = {kind: _meaning(model, kind) or (0.0, np.nan) for kind in {entry.type for entry in entries}}
-    if not (entries := [entry for entry in entries if meanings[entry.type][0]]):
+    meanings = [_meaning(model, entry) or (0, 0) for entry in entries]
+    if not (entries := [entry for entry, (weight, _) in zip(entries, meanings, strict=True) if weight]):
         return None
+    weights, quantities = np.array([meaning for meaning in meanings if meaning[0]], np.float64).T.copy()
     users, user_rows = _encode([entry.user for entry in entries])
     items, item_rows = _encode([entry.item for entry in entries])
     timed = model.events.timed
@@ -69,8 +72,10 @@ def as_events(model: Model, entries: Sequence[Entry]) -> Events | None:
     ratings = np.array([e.rating if _on_scale(model, e.rating) else None for e in entries], np.float64)
     if not np.isnan(ratings).all():
         columns["ratings"] = ratings
-    if any(meanings):
-        columns["weights"], columns["quantities"] = np.array([meanings[e.type] for e in entries]).T.copy()
+    if not np.isnan(quantities).all():
+        columns["quantities"] = quantities
+    if any(entry.type for entry in entries):
+        columns["weights"] = weights
     return Events(users, items, Histories.build(len(users), user_rows, item_rows, **columns), timed)
 
 
@@ -78,14 +83,18 @@ def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry
     """Those of a user's events that a model fitted elsewhere lacks. Each of its events stands for one."""
     events = model.events.ledger or model.events
     log = events.log.take(events.users.rows([user]))
-    free, ratings, lacking = np.ones(len(log.items), bool), log.column("ratings"), []
+    free, lacking = np.ones(len(log.items), bool), []
+    ratings, returns = log.column("ratings"), log.column("quantities") < 0
     for entry, item in zip(entries, events.items.rows([entry.item for entry in entries]), strict=True):
-        first, last = log.items.searchsorted([item, item + 1])
-        for at in range(first, last):
-            near = not events.timed or abs(log.times[at] - entry.time) <= SAME_MOMENT
-            if free[at] and near and entry.rating in (None, ratings[at]):
-                free[at] = False
-                break
+        first, last = log.items.searchsorted(item), log.items.searchsorted(item, "right")
+        if events.timed:
+            window = [entry.time - SAME_MOMENT, entry.time + SAME_MOMENT + 1]
+            first, last = first + log.times[first:last].searchsorted(window)
+        alike = free[first:last] & (returns[first:last] == ((_meaning(model, entry) or (0, 0))[1] < 0))
+        if entry.rating is not None:
+            alike &= ratings[first:last] == entry.rating
+        if alike.any():
+            free[first + alike.argmax()] = False
         else:
             lacking.append(entry)
     return tuple(lacking)
@@ -101,19 +110,25 @@ def _encode(ids: list[str]) -> tuple[Ids, np.ndarray]:
     return Ids(Texts.of(rows), numeric=False), np.array([rows[id_] for id_ in ids], np.int32)
 
 
-def _meaning(model: Model, kind: str | None) -> tuple[float, float] | None:
-    """The weight and quantity of a type of event, or None where it has no weight."""
-    return (1.0, np.nan) if kind is None else _weighed(kind, tuple(model.events.event_weights.items()))
+def _meaning(model: Model, event: Act | Entry) -> tuple[float, float] | None:
+    """An event's weight and quantity as the reader gives them, or None where its type has no weight."""
+    amount = 1.0 if event.quantity is None else event.quantity
+    if event.type is None:
+        return 1.0, event.quantity or np.nan
+    if (typed := _weight_and_sign(event.type, tuple(model.events.event_weights.items()))) is None:
+        return None
+    weight, sign = typed
+    return weight, (-abs(amount) if amount < 0 or sign < 0 else amount * sign) or np.nan
 
 
 @lru_cache(256)
-def _weighed(kind: str, given: tuple[tuple[str, float], ...]) -> tuple[float, float] | None:
+def _weight_and_sign(kind: str, given: tuple[tuple[str, float], ...]) -> tuple[float, float] | None:
+    """The sign is 1 for a purchase, -1 for a return, and 0 for any other type."""
     # Beside the model's other types, because a type that stands alone is always given a weight.
     kinds = [kind, *(dict(given) or ["view", "purchase"])]
     losses: list[str] = []
     rows, _ = weigh(pl.DataFrame({"event": kinds}), dict(given), [], losses)
     if losses:
         return None
-    if not len(rows := rows.filter(event=kind)):
-        return 0.0, np.nan
-    return rows["weight"][0], rows["quantity"][0] or np.nan
+    rows = rows.filter(event=kind)
+    return (rows["weight"][0], rows["quantity"][0] or 0) if len(rows) else (0, 0)

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams
 
-from lately.serve import answers
+from lately.serve import answers, browsing
 from lately.serve.batching import Batcher
 from lately.serve.guard import Json
 from lately.serve.schemas import (
@@ -42,7 +42,7 @@ def add_reads(app: FastAPI, service: Service) -> None:
         if batcher.takes(user, options):
             items = await batcher.list_for(user, options.n)
         else:
-            [items] = await run_in_threadpool(answers.lists, service.view, [user], options)
+            items = (await run_in_threadpool(answers.lists, service.view, [user], options))[user]
         return Json({"items": items})
 
     # The busiest route is answered by Starlette alone, which is leaner. FastAPI's twin is for /docs.
@@ -59,17 +59,14 @@ def add_reads(app: FastAPI, service: Service) -> None:
                 raise Refusal("users", "Say for whom, with `user`, `users` or `history`.")
             if asked.user is None and asked.exclude:
                 raise Refusal("exclude", "A history has no user to pair items with. Use `deny`.")
-            users = [asked.user or answers.VISITOR]
-            return Json({"items": answers.lists(view, users, asked, asked.history or (), asked.exclude)[0]})
+            user, history = asked.user or answers.VISITOR, asked.history or ()
+            return Json({"items": answers.lists(view, [user], asked, history, asked.exclude)[user]})
         if asked.user is not None or asked.history is not None:
             raise Refusal("users", "It goes with neither `user` nor `history`. Leave those out.")
         if len(asked.users) * asked.n > MAX_ROWS:
             raise Refusal("users", f"That is over {MAX_ROWS:,} rows. Ask for fewer users, or a smaller n.")
-        lists = answers.lists(view, asked.users, asked, (), asked.exclude) if asked.users else []
-        named = zip(asked.users, lists, strict=True)
-        return Json(
-            {"users": [{"user": answers.user_id(view, user), "items": items} for user, items in named]}
-        )
+        lists = answers.lists(view, asked.users, asked, (), asked.exclude) if asked.users else {}
+        return Json({"users": [{"user": view.user_id(user), "items": lists[user]} for user in asked.users]})
 
     @app.get("/items/{item:path}/similar")
     def similar(item: Id, options: Annotated[SimilarOptions, Query()]) -> Response:
@@ -95,17 +92,17 @@ def add_reads(app: FastAPI, service: Service) -> None:
     @app.get("/users/{user:path}/history")
     def history(user: Id, n: Count = 100) -> Response:
         """The user's latest `events`, and their `total` number."""
-        return Json(answers.history(service.view, user, n))
+        return Json(browsing.history(service.view, user, n))
 
     @app.get("/users")
     def find_users(q: str = "", n: Count = 20) -> Response:
         """The `users` whose id starts with `q`."""
-        return Json({"users": answers.find_users(service.view, q, n)})
+        return Json({"users": browsing.find_users(service.view, q, n)})
 
     @app.get("/items")
     def find_items(q: str = "", n: Count = 20) -> Response:
         """The `items` with `q` in their id or title, the most chosen first."""
-        return Json({"items": answers.find_items(service.view, q, n)})
+        return Json({"items": browsing.find_items(service.view, q, n)})
 
 
 def _refuse_joined_ids(view: View, options: Filtered) -> None:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, PlainValidator, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, StringConstraints, model_validator
 
 MAX_BODY = 4_000_000
 MAX_BATCH = 10_000
@@ -17,7 +17,7 @@ ID_RULE = f"Give an integer, or a string of 1 to {MAX_ID} characters without con
 is_id = re.compile(rf"[^\x00-\x1f\ud800-\udfff]{{1,{MAX_ID}}}").fullmatch
 
 
-class Refusal(Exception):
+class Refusal(ValueError):
     """A fault in one field of a request."""
 
     def __init__(self, field: str, message: str, status: int = 422) -> None:
@@ -34,10 +34,22 @@ Id = Annotated[str, PlainValidator(_as_text, json_schema_input_type=int | str)]
 Kind = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True), AfterValidator(_as_text)]
 
 
-class Act(BaseModel, extra="forbid"):
+class _Asked(BaseModel, extra="forbid"):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (unknown := given.keys() - cls.__pydantic_fields__.keys()):
+            raise Refusal(min(unknown), f"There is no such field. Use {', '.join(sorted(cls.model_fields))}")
+        return given
+
+
+class Act(_Asked):
     item: Id
     rating: float | None = Field(default=None, allow_inf_nan=False, strict=True)
     type: Kind | None = Field(default=None, description="Such as view, cart, purchase or return.")
+    quantity: float | None = Field(
+        default=None, allow_inf_nan=False, strict=True, description="Below 0 for a return."
+    )
     timestamp: datetime | None = Field(default=None, description="ISO 8601 or Unix seconds. Default: now.")
 
 
@@ -46,10 +58,11 @@ class Event(Act):
     id: Id | None = Field(default=None, description="Your own id for the event, so that retries count once.")
 
 
-class Filtered(BaseModel, extra="forbid"):
+class Filtered(_Asked):
+    # Without `fail_fast`, a long list of bad ids would make an error of each, and stall every other request.
     n: int = Field(default=10, ge=1, le=MAX_N)
-    allow: list[Id] | None = Field(default=None, description="Only these items.")
-    deny: list[Id] | None = Field(default=None, description="Not these items.")
+    allow: list[Id] | None = Field(default=None, fail_fast=True, description="Only these items.")
+    deny: list[Id] | None = Field(default=None, fail_fast=True, description="Not these items.")
     category: list[str] | None = Field(default=None, max_length=100, description="Only these categories.")
     active_within: str | None = Field(default=None, max_length=40, description="As in 30d.")
     max_per_category: int | None = Field(default=None, ge=1)
@@ -80,10 +93,10 @@ class ListRequest(ListOptions):
     history: list[Annotated[Act, PlainValidator(_as_act, json_schema_input_type=int | str | Act)]] | None = (
         Field(default=None, max_length=MAX_BATCH, description="Items or events. They are not stored.")
     )
-    exclude: list[tuple[Id, Id]] | None = Field(default=None, description="Pairs of user and item.")
+    exclude: list[tuple[Id, Id]] | None = Field(default=None, fail_fast=True, description="User and item.")
 
 
-class RefreshRequest(BaseModel, extra="forbid"):
+class RefreshRequest(_Asked):
     refit: bool = False
 
 

@@ -16,6 +16,10 @@ from lately.serve.schemas import Act, Event, ListOptions
 from lately.serve.store import Entry, Store, StoreDown, new_key
 from lately.serve.view import View
 
+QUICK_SECONDS = 0.003
+"""A list this quick is made in the event loop: handing it to a thread would cost as much as making it."""
+LONG_HISTORY, MANY_PENDING = 1_000, 100
+
 log = logging.getLogger("lately")
 
 
@@ -26,7 +30,11 @@ class Service:
         self.swaps = 0
         self._lock = threading.Lock()
         self.view = View.opened(model, store)
-        self.list_seconds = _warm_up(self.view)
+        self._slow_users = _warm_up(self.view)
+
+    def is_quick(self, user: str) -> bool:
+        slow = self._slow_users
+        return slow is not None and user not in slow and len(self.view.pending.get(user, ())) < MANY_PENDING
 
     def add(self, events: Sequence[Event]) -> int:
         entries = entries_for(self.view.model, self.store, events)
@@ -54,10 +62,10 @@ class Service:
 
     def swap(self, view: View) -> None:
         """Serve another model, along with whatever has come in while it was made."""
-        seconds = _warm_up(view)
+        slow_users = _warm_up(view)
         with self._lock:
             later = self.view.since(view.position)
-            self.view, self.list_seconds = view.plus(later, self.store.digest), seconds
+            self.view, self._slow_users = view.plus(later, self.store.digest), slow_users
             self.swaps += 1
 
     @contextmanager
@@ -84,14 +92,16 @@ class Service:
         self.catch_up()  # so that the writer's next request sees it
 
 
-def _warm_up(view: View) -> float:
-    """Build and compile what a list needs before any request waits for it. Time the heaviest user's."""
-    data = view.model.data
-    user = str(data.events.users.tolist(np.array([data.log.sizes.argmax()]))[0])
-    history = [Act.model_construct(item=str(data.events.items.tolist(np.array([0]))[0]))]
-    answers.lists(view, [user], ListOptions())
+def _warm_up(view: View) -> set[str] | None:
+    """Build and compile what a list needs. Return the users whose lists are not quick, or None for all."""
+    events = view.model.data.events
+    long = events.log.sizes > LONG_HISTORY
+    [user] = events.users.tolist(np.where(long, 0, events.log.sizes).argmax(0, keepdims=True))
+    history = [Act.model_construct(item=str(events.items.tolist(np.array([0]))[0]))]
+    answers.lists(view, [str(user)], ListOptions())
     clock = [time.thread_time()]
     for _ in range(3):
-        answers.lists(view, [user], ListOptions(), history)
+        answers.lists(view, [str(user)], ListOptions(), history)
         clock.append(time.thread_time())
-    return float(np.diff(clock).min())
+    quick = np.diff(clock).min() < QUICK_SECONDS
+    return set(map(str, events.users.tolist(np.flatnonzero(long)))) if quick else None

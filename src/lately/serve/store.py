@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from lately.errors import InputError
 from lately.events.reading.database import cause_of, database_url
 
-VERSION = 1
+VERSION = 2
 
 _schema = sql.MetaData()
 _head = sql.Table(
@@ -33,6 +33,7 @@ _log = sql.Table(
     sql.Column("rating", sql.Double),
     sql.Column("type", sql.Text),
     sql.Column("time_us", sql.BigInteger),
+    sql.Column("quantity", sql.Double),
 )
 _SETTINGS = {
     "sqlite": ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA secure_delete=ON"],
@@ -57,6 +58,7 @@ class Entry(NamedTuple):
     rating: float | None = None
     type: str | None = None
     time: int = 0
+    quantity: float | None = None
 
 
 class Position(NamedTuple):
@@ -148,6 +150,9 @@ class Store:
                 _schema.create_all(connection)
                 connection.execute(_head.insert().values(version=VERSION, salt=new_key(), last_seq=0))
             version, salt = connection.execute(sql.select(_head.c.version, _head.c.salt)).one()
+            if version == 1:
+                connection.exec_driver_sql("ALTER TABLE lately_log ADD COLUMN quantity DOUBLE PRECISION")
+                connection.execute(_head.update().values(version=(version := 2)))
             return version, salt
 
     @contextmanager

@@ -1,14 +1,16 @@
 """A model together with the part of the log that it lacks. A request sees one view from start to end."""
 
 import json
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from lately.events.ids import Id
 from lately.events.table import Events
 from lately.model.model import Model
 from lately.serve.clock import advanced
@@ -16,6 +18,7 @@ from lately.serve.entries import as_events, not_yet_in
 from lately.serve.store import Entry, Position, Store
 
 _TABLE = "served"
+_is_integer = re.compile("0|-?[1-9][0-9]{0,18}").fullmatch
 
 
 class Mark(NamedTuple):
@@ -113,12 +116,22 @@ class View:
         mark = folded.mark._replace(unlearned_since=None)
         return View(mark.onto(folded.model.refit()), mark)
 
-    def asking(self, users: Sequence[str], more: Sequence[Entry] = ()) -> tuple[list[str], Events | None]:
-        """The names to ask the model by, and their new events. An erased user asks as a stranger."""
-        names = [f"\0{user}" if user in self.erased else user for user in users]
+    def alias(self, user: str) -> str:
+        """The name to ask the model by. An erased user asks as a stranger."""
+        return f"\0{user}" if user in self.erased else user
+
+    def new_events(self, users: Iterable[str], more: Sequence[Entry] = ()) -> Events | None:
+        """Each user's pending events and `more`, under their alias."""
         entries = [
             entry if name == entry.user else entry._replace(user=name)
-            for user, name in dict(zip(users, names, strict=True)).items()
+            for user, name in ((user, self.alias(user)) for user in users)
             for entry in (*self.pending.get(user, ()), *more)
         ]
-        return names, as_events(self.model, entries) if entries else None
+        return as_events(self.model, entries)
+
+    def user_id(self, user: Id) -> Id:
+        """For an answer: a number if the fitted ids were, whatever has been posted since."""
+        return int(user) if self.mark.integer_users and isinstance(user, str) and _is_integer(user) else user
+
+    def item_id(self, item: Id) -> Id:
+        return int(item) if self.mark.integer_items and isinstance(item, str) and _is_integer(item) else item

@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Body, FastAPI, Response
 
-from lately.serve import answers
 from lately.serve.guard import Json, problem
 from lately.serve.refresh import Refresher
 from lately.serve.schemas import MAX_BATCH, Event, Id, RefreshRequest, Stored
@@ -23,9 +22,8 @@ def add_writes(app: FastAPI, refresher: Refresher) -> None:
 
     async def write(work: Callable[..., T], *arguments: Any) -> T:
         try:
-            return await asyncio.wait_for(
-                asyncio.wrap_future(writers.submit(work, *arguments)), WRITE_SECONDS
-            )
+            async with asyncio.timeout(WRITE_SECONDS):
+                return await asyncio.wrap_future(writers.submit(work, *arguments))
         except TimeoutError:
             raise StoreDown from None
 
@@ -43,19 +41,19 @@ def add_writes(app: FastAPI, refresher: Refresher) -> None:
         cleaning = asyncio.wrap_future(waiters.submit(refresher.refresh, patience=ERASE_SECONDS))
         await asyncio.wait([cleaning], timeout=ERASE_SECONDS)
         cleaning.cancel()
-        return Json({"erased": answers.user_id(service.view, user)})
+        return Json({"erased": service.view.user_id(user)})
 
     @app.delete("/items/{item:path}")
     async def withdraw_item(item: Id) -> Response:
         """Keep an item out of every list, whatever events come for it."""
         await write(service.set_withdrawn, item, True)
-        return Json({"withdrawn": answers.item_id(service.view, item)})
+        return Json({"withdrawn": service.view.item_id(item)})
 
     @app.put("/items/{item:path}")
     async def restore_item(item: Id) -> Response:
         """Let lists show a withdrawn item again."""
         await write(service.set_withdrawn, item, False)
-        return Json({"restored": answers.item_id(service.view, item)})
+        return Json({"restored": service.view.item_id(item)})
 
     @app.post("/refresh")
     async def refresh(asked: RefreshRequest) -> Response:

@@ -1,0 +1,50 @@
+"""Looking through a view's users, items and histories, as the page does."""
+
+from itertools import chain, islice, repeat
+from typing import Any
+
+import numpy as np
+
+from lately.events.table import moment
+from lately.serve.answers import Rows
+from lately.serve.view import View
+
+
+def history(view: View, user: str, n: int) -> dict[str, Any]:
+    """The latest `n` events, the latest first."""
+    events, pending = view.model.events, view.pending.get(user, ())
+    log = events.log.take(events.users.rows([view.alias(user)]))
+    at = np.argsort(log.times, kind="stable")[-n:]
+    numbers = (log.column(name)[at].tolist() for name in ("ratings", "quantities"))
+    found = [*zip(log.times[at].tolist(), events.items.tolist(log.items[at]), *numbers, repeat(False))]
+    found += [(entry.time, entry.item, entry.rating, entry.quantity, True) for entry in pending]
+    found = sorted(found, key=lambda event: event[0])[::-1][:n]
+    items, catalog = [event[1] for event in found], events.catalog
+    titles = catalog.titles.tolist(catalog.items.rows(items)) if catalog else repeat("")
+    rows = [
+        {"item": view.item_id(item), "title": title or None, "rating": rating, "quantity": quantity}
+        | {"timestamp": moment(time) if events.timed else None, "pending": is_pending}
+        for (time, item, rating, quantity, is_pending), title in zip(found, titles, strict=False)
+    ]
+    return {"total": len(log.items) + len(pending), "events": rows}
+
+
+def find_users(view: View, text: str, n: int) -> list[int | str]:
+    known = (user for user in map(str, view.model.events.users.tolist()) if user not in view.erased)
+    found = dict.fromkeys(user for user in chain(known, view.pending) if user.startswith(text))
+    return [view.user_id(user) for user in islice(found, n)]
+
+
+def find_items(view: View, text: str, n: int) -> Rows:
+    """Those with the text in their id or title, the most chosen first."""
+    data, shelf, text = view.model.data, view.model.shelf, text.casefold()
+    rows = np.argsort(-data.audiences, kind="stable")
+    rows = rows[~shelf.denied[rows]]
+    found = (
+        {"item": view.item_id(item), "title": title}
+        for item, title in zip(
+            data.events.items.tolist(rows), shelf.titles(rows) or repeat(None), strict=False
+        )
+        if text in f"{item} {title or ''}".casefold()
+    )
+    return list(islice(found, n))
