@@ -1,9 +1,10 @@
 """The model file: arrays in safetensors, and a JSON tree in its metadata that says how they fit together.
 
 `kept` holds what the user gave and what was learned; its shape is the format. `cache` holds what can be
-derived from that again, and is used only by the release that wrote it.
+derived from that again, and is used only by the very source code that wrote it.
 """
 
+import hashlib
 import json
 import math
 import mmap
@@ -22,10 +23,15 @@ from lately.events.histories import Histories
 from lately.events.ids import Ids, Texts
 from lately.events.table import Events
 from lately.files import replacing
+from lately.model.checksum import checksum, known_sound, note_sound
 from lately.model.data import Data, Givens, Stats
 
 FORMAT = 1
+_SOURCE = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))
+).hexdigest()
 _CLASSES = {cls.__name__: cls for cls in (Catalog, Data, Events, Givens, Histories, Ids, Stats, Texts)}
+_MAGIC = b'{"__metadata__":'
 _KINDS = {"F": "f", "I": "i", "U": "u"}
 
 
@@ -33,7 +39,7 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):  # noqa: PTH113 (a long URL is no error here)
         return False
     with Path(path).open("rb") as file:
-        return file.read(24)[8:] == b'{"__metadata__":'
+        return file.read(24)[8:] == _MAGIC
 
 
 def write_model(path: str | os.PathLike[str], kept: Mapping[str, Any], cache: Data) -> None:
@@ -58,32 +64,21 @@ def write_model(path: str | os.PathLike[str], kept: Mapping[str, Any], cache: Da
             return [pack(part, f"{name}/{at}") for at, part in enumerate(value)]
         return value
 
-    trees = {"kept": json.dumps(pack(kept, "kept")), "cache": json.dumps(pack(cache, "cache"))}
-    with replacing(path) as draft:
+    about = {"format": "lately", "version": str(FORMAT), "release": __version__, "source": _SOURCE}
+    about |= {"kept": json.dumps(pack(kept, "kept")), "cache": json.dumps(pack(cache, "cache"))}
+    with replacing(path := Path(path).expanduser()) as draft:
         try:
-            save_file(
-                arrays, draft, {"format": "lately", "version": str(FORMAT), "release": __version__, **trees}
-            )
+            save_file(arrays, draft, about | {"checksum": checksum(about, arrays)})
         except SafetensorError as error:
             raise OSError(str(error)) from error
+    note_sound(path, path.stat())
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Data | None]:
-    """The file is mapped, not read, so this takes the same time whatever its size."""
+    """The file is mapped, not read, so once it is checked this takes the same time whatever its size."""
     path = Path(path).expanduser()
     try:
-        with path.open("rb") as file:
-            # Copy-on-write, because numba would compile every kernel again for read-only arrays.
-            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        if not is_model_file(path):
-            raise ValueError
-        start = 8 + int.from_bytes(content[:8], "little")
-        header = json.loads(content[8:start])
-        about = header["__metadata__"]
-        if about["format"] != "lately":
-            raise ValueError
-        if int(about["version"]) > FORMAT:
-            raise InputError(f"{path} was written by lately {about['release']}. Upgrade lately to open it.")
+        about, arrays = _open(path)
         built: dict[str, Any] = {}  # so that what was one object stays one
 
         def unpack(node: Any) -> Any:
@@ -91,23 +86,44 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Data | Non
                 return tuple(map(unpack, node))
             if not isinstance(node, dict):
                 return node
+            [(kind, body)] = node.items()
+            if kind == "array":
+                return arrays[body]
             if (key := json.dumps(node)) not in built:
-                [(kind, body)] = node.items()
-                if kind == "array":
-                    built[key] = _mapped(content, start, header[body])
-                else:
-                    parts = {name: unpack(part) for name, part in body.items()}
-                    built[key] = parts if kind == "dict" else _CLASSES[kind](**parts)
+                parts = {name: unpack(part) for name, part in body.items()}
+                built[key] = parts if kind == "dict" else _CLASSES[kind](**parts)
             return built[key]
 
-        cache = unpack(json.loads(about["cache"])) if about["release"] == __version__ else None
+        cache = unpack(json.loads(about["cache"])) if about.get("source") == _SOURCE else None
         return unpack(json.loads(about["kept"])), cache
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is not a model file, or is damaged. Make one with `lately fit`.") from error
+
+
+def _open(path: Path) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+    with path.open("rb") as file:
+        # Copy-on-write, because numba would compile every kernel again for read-only arrays.
+        content, status = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), os.fstat(file.fileno())
+    if content[8:24] != _MAGIC:
+        raise ValueError("not safetensors")
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    about = header.pop("__metadata__")
+    if about["format"] != "lately":
+        raise ValueError("another program's")
+    if int(about["version"]) > FORMAT:
+        raise InputError(f"{path} was written by lately {about['release']}. Upgrade lately to open it.")
+    arrays = {name: _mapped(content, start, entry) for name, entry in header.items()}
+    # The earliest files have neither a checksum nor a source.
+    if {"checksum", "source"} & about.keys() and not known_sound(path, status):
+        if about.pop("checksum") != checksum(about, arrays):
+            raise ValueError("wrong checksum")
+        note_sound(path, status)
+    return about, arrays
 
 
 def _mapped(content: mmap.mmap, start: int, entry: dict[str, Any]) -> np.ndarray:
