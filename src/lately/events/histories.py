@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lately.kernels.rows import entries_of, gather, pointers, undo_returns
-from lately.kernels.sorting import sort_events
+from lately.kernels.sorting import Column, sort_events
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -27,9 +27,9 @@ class Histories:
     quantities: np.ndarray | None = None  # below 0 for a return
 
     @classmethod
-    def build(cls, n_rows: int, rows: np.ndarray, items: np.ndarray, **columns: np.ndarray) -> "Histories":
+    def build(cls, n_rows: int, rows: Column, items: Column, **others: Column) -> "Histories":
         """Sort events, given as one int32 row and item each, `times`, and any optional columns."""
-        indptr, columns = sort_events(n_rows, rows, {"items": items, **columns})
+        indptr, columns = sort_events(n_rows, rows, {"items": items, **others})
         repeat = _repeats(indptr, columns["items"])
         if repeat.any():
             places = np.flatnonzero(repeat | np.roll(repeat, -1))

@@ -15,7 +15,8 @@ import numpy as np
 import polars as pl
 
 from lately.errors import InputError
-from lately.kernels.rows import count, entries_of, gather, pointers
+from lately.events.sliced import Sliced, numbered
+from lately.kernels.rows import entries_of, pointers
 
 Id = int | str
 _INTEGER = "-?[0-9]{1,1000}"
@@ -67,23 +68,28 @@ class Ids:
     @classmethod
     def encode(cls, column: pl.Series, *, from_text: bool = False) -> tuple["Ids", np.ndarray]:
         """The distinct ids of a column without nulls, and the row of each entry."""
+        ids, rows = cls.encode_sliced(column, from_text=from_text)
+        return ids, rows[:]
+
+    @classmethod
+    def encode_sliced(cls, column: pl.Series, *, from_text: bool = False) -> tuple["Ids", Sliced]:
         if column.dtype.is_integer():
-            values, rows = _distinct(column.to_numpy())
-            return cls(values), rows
+            values, codes, rows = numbered(column)
+            return cls(values), Sliced(codes, rows)
         categorical = column.dtype != pl.String and not from_text
         if column.dtype == pl.String:
             column = column.cast(pl.Categorical(pl.Categories.random()))
-        codes, rows = _distinct(column.to_physical().to_numpy())
-        texts = pl.Series(codes).cat.to(column.dtype).cast(pl.String)
+        used, codes, rows = numbered(column.to_physical())
+        texts = pl.Series(used).cat.to(column.dtype).cast(pl.String)
         integers = texts.cast(pl.Int64, strict=False)
         if from_text and integers.cast(pl.String).eq_missing(texts).all():
-            values, ranks = _distinct(integers.to_numpy())
-            return cls(values), gather(ranks, rows)
+            ids, ranks = cls.encode(integers)
+            return ids, Sliced(codes, ranks[rows])
         numeric = texts.str.contains(f"^{_INTEGER}$").all()
         strings = texts.to_list()
         order = _numeric_order(strings) if numeric else texts.arg_sort().to_list()
         ids = cls(Texts.of(strings[at] for at in order), numeric, categorical)
-        return ids, gather(np.argsort(order).astype(np.int32), rows)
+        return ids, Sliced(codes, np.argsort(order).astype(np.int32)[rows])
 
     def __len__(self) -> int:
         return len(self.values)
@@ -199,16 +205,3 @@ def _as_integers(ids: Iterable[Any], dtype: np.dtype[Any]) -> tuple[np.ndarray, 
         valid.append(isinstance(id_, int) and low <= id_ <= high)
         integers.append(id_ if valid[-1] else 0)
     return np.array(integers, dtype), np.array(valid, bool)
-
-
-def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse, in linear time where the values lie close together."""
-    if len(values) and values.min() >= 0 and (size := int(values.max()) + 1) < min(4 * len(values), 2**31):
-        present = count(values, size) > 0
-        return np.flatnonzero(present).astype(values.dtype), gather(
-            present.cumsum(dtype=np.int32) - 1, values
-        )
-    column = pl.Series(values)
-    distinct = column.unique().sort()
-    rows = column.replace_strict(distinct, pl.int_range(len(distinct), dtype=pl.Int32, eager=True))
-    return distinct.to_numpy(writable=True), rows.to_numpy().astype(np.int32)

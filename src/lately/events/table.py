@@ -12,6 +12,7 @@ from lately.errors import InputError
 from lately.events.catalog import Catalog
 from lately.events.histories import Histories
 from lately.events.ids import Ids
+from lately.events.sliced import Sliced
 from lately.kernels.rows import count
 
 MAX_EVENTS = 2**31 - 1
@@ -45,16 +46,16 @@ class Events:
         """From clean columns `user`, `item`, and any of `time` (µs), `rating`, `weight` and `quantity`."""
         if len(frame) > MAX_EVENTS:
             raise InputError(f"One model holds {MAX_EVENTS:,} events at most. Use fewer, or lately.spark.")
-        users, user_rows = Ids.encode(frame["user"], from_text="user" in text_ids)
-        items, item_rows = Ids.encode(frame["item"], from_text="item" in text_ids)
+        users, user_rows = Ids.encode_sliced(frame["user"], from_text="user" in text_ids)
+        items, item_rows = Ids.encode_sliced(frame["item"], from_text="item" in text_ids)
         timed = "time" in frame.columns
         log = Histories.build(
             len(users),
             user_rows,
             item_rows,
-            times=frame["time"].to_numpy() if timed else np.zeros(len(frame), np.int64),
+            times=Sliced(frame["time"]) if timed else np.zeros(len(frame), np.int64),
             **{
-                ours: frame[name].cast(pl.Float64).to_numpy()
+                ours: Sliced(frame[name].cast(pl.Float64))
                 for name, ours in _COLUMNS.items()
                 if name in frame.columns and frame[name].count()
             },

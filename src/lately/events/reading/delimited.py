@@ -9,15 +9,27 @@ from statistics import mode
 import polars as pl
 
 from lately.errors import InputError
-from lately.events.reading.fields import QUOTE, UNIT, find_separator, pads_numbers, regularize, split
+from lately.events.reading.fields import QUOTE, UNIT, find_separator, regularize, split, survey
 from lately.events.reading.names import find_header
 from lately.events.reading.options import ReadOptions
-from lately.events.reading.raw import FLAW, FORMATS, HEAD_ROWS, Raw, Types, categorical, column_names, select
+from lately.events.reading.raw import (
+    FLAW,
+    FORMATS,
+    HEAD_ROWS,
+    IDS,
+    Raw,
+    Types,
+    categorical,
+    column_names,
+    select,
+)
 from lately.events.reading.unpack import Data, decode, start_of
 
 OPENING = 2**18
 MAX_COLUMNS = 2000
 _SURPLUS = "\x1fsurplus"
+_WHOLE, _REAL = ("^(0|[1-9][0-9]*)$", pl.Int64()), (r"^-?[0-9]+(\.[0-9]+)?$", pl.Float64())
+_PLAIN = {"user": _WHOLE, "item": _WHOLE, "time": _WHOLE, "rating": _REAL, "quantity": _REAL}
 
 
 def read_delimited(name: str, data: Data, options: ReadOptions) -> Raw:
@@ -37,6 +49,7 @@ class _File:
 
     def __init__(self, name: str, data: Data, options: ReadOptions) -> None:
         self.name, self.data, self.encoding, self.quote = name, data, options.get("encoding"), '"'
+        self.quotes = True  # whether it may hold any; polars is quicker without
         start = start_of(data, OPENING)
         opening = start.decode("utf-8-sig", "replace")
         regular = not (self.encoding or re.search("\r(?!\n|$)|\ufffd(?!$)", opening))
@@ -90,7 +103,7 @@ class _File:
             self.data,
             has_header=False,
             separator=self.separator,
-            quote_char=self.quote,
+            quote_char=None if self.quote == '"' and not self.quotes else self.quote,
             skip_lines=self.skipped,
             schema={name: types.get(name, pl.String) for name in names},
             missing_columns="insert",
@@ -101,13 +114,11 @@ class _File:
         )
 
     def load(self, columns: Mapping[str, str], types: Types) -> pl.DataFrame:
-        parsed = self._promised(columns) if len(self.head) >= HEAD_ROWS else {}
-        if (
-            self.quote != QUOTE
-            and len(parsed) < len(self.names)
-            and not self.by_movie
-            and self._swallows_rows()
-        ):
+        large = len(self.head) >= HEAD_ROWS
+        self.quotes, padding = survey(self.data, self.separator) if large else (True, True)
+        parsed = self._promised(columns, padding) if large else {}
+        free_text = len(parsed) < len(self.names) and not self.by_movie
+        if self.quotes and self.quote != QUOTE and free_text and self._swallows_rows():
             self._rewrite()
         if parsed:
             with suppress(pl.exceptions.PolarsError):  # a value that needs a closer look
@@ -128,17 +139,14 @@ class _File:
         except pl.exceptions.PolarsError:  # not UTF-8
             return True
 
-    def _promised(self, columns: Mapping[str, str]) -> dict[str, pl.DataType]:
+    def _promised(self, columns: Mapping[str, str], padding: bool) -> dict[str, pl.DataType]:
         """The columns that open with plain numbers. Parsing them as such takes half the time."""
-        whole = ("(0|[1-9][0-9]*)", pl.Int64())
-        real = (r"-?[0-9]+(\.[0-9]+)?", pl.Float64())
-        plain = {"user": whole, "item": whole, "time": whole, "rating": real, "quantity": real}
-        fit = [
-            r for r in plain if r in columns and self.head[columns[r]].str.contains(f"^{plain[r][0]}$").all()
-        ]
-        if {"user", "item"} & {*fit} and pads_numbers(self.data, self.separator):
-            fit = [role for role in fit if role not in ("user", "item")]
-        return {columns[role]: plain[role][1] for role in fit}
+        return {
+            columns[role]: kind
+            for role, (pattern, kind) in _PLAIN.items()
+            if role in columns and not (padding and role in IDS)
+            if self.head[columns[role]].str.contains(pattern).all()
+        }
 
     def _load(
         self, columns: Mapping[str, str], types: Types, parsed: Mapping[str, pl.DataType]

@@ -8,6 +8,7 @@ from statistics import mode
 import numpy as np
 
 from lately.events.reading.unpack import Data, opened
+from lately.kernels.text import pads_numbers
 from lately.kernels.threads import run_blocks
 
 # ASCII's own separators, which no export contains, stand in for those that polars cannot take.
@@ -59,18 +60,19 @@ def regularize(text: str, separator: str) -> str:
     return QUOTE.join(parts)
 
 
-def pads_numbers(data: Data, separator: str) -> bool:
-    """Whether any field starts as `007`, `+7` or `-0` do, which would not survive being read as a number."""
+def survey(data: Data, separator: str) -> tuple[bool, bool]:
+    """Whether the text has a quote mark anywhere, and whether it has a number padded as `007` is."""
 
-    def search(start: int, stop: int) -> bool:
+    def search(start: int, stop: int) -> tuple[bool, bool]:
+        quotes = padding = False
+        block = bytearray(_BLOCK + 2)
         with opened(data) as file:
             for at in range(start, stop, _BLOCK):
                 file.seek(at)
-                text = np.frombuffer(file.read(_BLOCK + 2), np.uint8)
-                before, first, second = text[:-2], text[1:-1], text[2:]
-                padded = (first <= ord("0")) & ((second - ord("0") < 10) | (first == ord(" ")))
-                if (padded & ((before == ord(separator)) | (before == ord("\n")))).any():
-                    return True
-        return False
+                text = np.frombuffer(block, np.uint8, file.readinto(block))
+                quotes, padding = quotes or b'"' in block, padding or pads_numbers(text, ord(separator))
+        return quotes, padding
 
-    return any(run_blocks(search, len(data) if isinstance(data, bytes) else data.stat().st_size, 64 * _BLOCK))
+    size = len(data) if isinstance(data, bytes) else data.stat().st_size
+    quotes, padding = map(any, zip(*run_blocks(search, size, 64 * _BLOCK), strict=True))
+    return quotes, padding

@@ -3,7 +3,6 @@
 import time
 from datetime import date, datetime
 
-import numpy as np
 import polars as pl
 
 from lately.errors import InputError
@@ -18,7 +17,8 @@ from lately.events.reading.layouts import (
     parse_any,
     respelled,
 )
-from lately.events.reading.values import Faults, cleaned, scaled, ungrouped
+from lately.events.reading.values import Faults, cleaned, ungrouped
+from lately.events.sliced import span
 from lately.wording import quoted
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
@@ -126,14 +126,13 @@ def _by_layout(text: pl.Series, layout: str) -> pl.Series:
 
 def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.Series:
     real = numbers.dtype.is_float()
-    numbers = (
-        numbers.cast(pl.Float64).set(~numbers.is_finite(), None)
-        if real
-        else numbers.cast(pl.Int64, strict=False)
-    )
+    if real:
+        numbers = numbers.cast(pl.Float64).set(~numbers.is_finite(), None)
+    else:
+        numbers = numbers.cast(pl.Int64, strict=False)
     if not numbers.count():
         return numbers.cast(pl.Int64)
-    low, high = numbers.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
+    low, high = span(numbers)
     if not unit:
         middle = _middle(numbers)
         for digits, layout in ((1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")):
@@ -155,7 +154,7 @@ def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.S
         return ((numbers - _EXCEL_1970) * 86_400.0).round().cast(pl.Int64) * SECOND
     if real:
         return (numbers * scale).round().cast(pl.Int64, strict=False)
-    return numbers // 1000 if unit == "ns" else scaled(numbers, np.int64, int(scale))
+    return numbers // 1000 if unit == "ns" else numbers * int(scale)
 
 
 def _middle(numbers: pl.Series) -> float:

@@ -28,7 +28,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-def opened(data: Data) -> IO[bytes]:
+def opened(data: Data) -> io.BytesIO | io.BufferedReader:
     return io.BytesIO(data) if isinstance(data, bytes) else data.open("rb")
 
 

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-import numpy as np
 import polars as pl
 
 from lately.errors import InputError
@@ -77,21 +76,9 @@ def cleaned(column: pl.Series) -> pl.Series:
     return text.set(text.str.contains(_NO_VALUE).fill_null(False), None)
 
 
-def scaled(numbers: pl.Series, kind: type, factor: int = 1) -> pl.Series:
-    """Cast, multiplied and in one piece, for one copy in the place of three."""
-    if numbers.has_nulls():
-        return numbers.cast(pl.Float64 if kind == np.float64 else pl.Int64) * factor
-    values: np.ndarray = np.concatenate([chunk.to_numpy() for chunk in numbers.get_chunks()], dtype=kind)
-    if factor != 1:
-        values *= factor
-    return pl.Series(values)
-
-
 def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
     """Float64, null where there is none."""
-    if column.dtype in (pl.Float32, pl.Float64):
-        numbers = scaled(column, np.float64)
-    elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         numbers = column.cast(pl.Float64)
     else:
         numbers = by_value(column, lambda text: as_numbers(_bare(text), thousands=role == "quantity"))
