@@ -159,3 +159,22 @@ def test_tables_do_not_depend_on_the_number_of_threads(monkeypatch):
         monkeypatch.setenv("LATELY_THREADS", threads)
         fitted.append(lately.fit(fashions(shuffled=False)).tables)
     np.testing.assert_equal(*fitted)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"n": 150}, {"repeats": True}, {"max_per_category": 1}, {"allow": range(0, 9000, 900)}]
+)
+def test_a_large_batch_of_a_large_catalog_gets_the_lists_of_small_ones(wide, options):
+    users = [*wide.users[:400], -1]
+    exclude = [(user, item) for user in users[1:4] for item in top(wide, user, n=4000)]
+    parts = [wide.recommend(users[at : at + 100], exclude=exclude, **options) for at in range(0, 401, 100)]
+    assert wide.recommend(users, exclude=exclude, **options).equals(pl.concat(parts))
+
+
+@pytest.fixture(scope="module")
+def wide():
+    rng = np.random.default_rng(0)
+    users, items = np.append([0] * 3000, rng.integers(4000, size=27_000)), 9000 * rng.random(30_000) ** 2
+    events = table(users, items.astype(int), rng.uniform(0, 100, len(users)))
+    catalog = pl.DataFrame({"item": range(9000), "category": [f"c{item // 1000}" for item in range(9000)]})
+    return lately.Auto(leading_items=50, cuts=2).fit(events, items=catalog.with_columns(title="category"))

@@ -29,6 +29,19 @@ class Blend(NamedTuple):
     follow_weights: np.ndarray
 
 
+class Listed(NamedTuple):
+    """The items that every query's row starts with, the leading ones among them. Those it reaches follow."""
+
+    items: np.ndarray
+    places: np.ndarray  # of each item among them, or -1
+    base: np.ndarray  # their columns of `Blend.base`
+
+    @classmethod
+    def of(cls, flags: np.ndarray, base: np.ndarray) -> "Listed":
+        places = np.where(flags, flags.cumsum(dtype=np.int32) - 1, -1)
+        return cls(np.flatnonzero(flags).astype(np.int32), places, base.compress(flags, axis=1))
+
+
 class Signals(NamedTuple):
     """Room for one query's personal signals. It holds the last query's when the kernel returns."""
 
@@ -67,6 +80,7 @@ def describe(
 @kernel
 def score(
     blend: Blend,
+    listed: Listed,
     indptr: np.ndarray,
     items: np.ndarray,
     times: np.ndarray,
@@ -74,15 +88,16 @@ def score(
     recency: np.ndarray,
     contexts: np.ndarray,
     signals: Signals,
-    out: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     leading, near, reached = signals
     new = np.empty(len(blend.leaders), np.float32)  # 1 where the history lacks the slot's item
     code = np.empty(len(blend.factors) + len(blend.periods), np.float32)
     sums = np.empty(len(new))
     n_reached = 0
-    for query in range(len(out)):
-        start, stop, context, scores = indptr[query], indptr[query + 1], contexts[query], out[query]
+    for query in range(len(contexts)):
+        start, stop, context = indptr[query], indptr[query + 1], contexts[query]
+        scored, scores, size = out[1][out[0][query] :], out[2][out[0][query] :], len(listed.items)
         for item in reached[:n_reached]:
             near[item, 0] = near[item, 1] = near[item, 2] = 0
         for slot in range(len(new)):
@@ -90,8 +105,10 @@ def score(
         _lead(blend, items[start:stop], times[start:stop], strengths[start:stop], code, new, leading)
         n_reached = _follow(blend, items[start:stop], strengths[start:stop], recency[start:stop], signals)
 
-        for item in range(len(scores)):
-            scores[item] = _in_context(blend.base, item, context)
+        for place in range(size):
+            scored[place] = listed.items[place]
+        for place in range(size):
+            scores[place] = _in_context(listed.base, place, context)
         for signal in range(len(leading)):
             values, peak, weight = leading[signal], np.float32(0), _in_context(blend.mix, signal, context)
             for slot in range(len(new)):
@@ -102,7 +119,7 @@ def score(
                 sums[slot] += weight * values[slot]
         for slot in range(len(new)):
             if blend.leaders[slot] >= 0:
-                scores[blend.leaders[slot]] += sums[slot]
+                scores[listed.places[blend.leaders[slot]]] += sums[slot]
         next_peak = _peak(near[:, 0], reached[:n_reached], items[start:stop])
         near_peak = _peak(near[:, 1], reached[:n_reached], items[start:stop])
         for_next, for_near = _in_context(blend.mix, NEXT, context), _in_context(blend.mix, NEAR, context)
@@ -111,7 +128,12 @@ def score(
             share = _share(near[item, 1], near_peak)
             values = near[item]
             values[0], values[1], values[2] = _bend(_share(values[0], next_peak)), _bend(share), 2 * share
-            scores[item] += for_next * values[0] + for_near * values[1] + for_nearest * values[2]
+            place = listed.places[item]
+            if place < 0:
+                place, size = size, size + 1
+                scored[place], scores[place] = item, _in_context(blend.base, item, context)
+            scores[place] += for_next * values[0] + for_near * values[1] + for_nearest * values[2]
+        out[0][query + 1] = out[0][query] + size
 
 
 @inlined

@@ -121,6 +121,8 @@ def learn_again(data: Data) -> dict[str, np.ndarray]:
 
 
 class Again:
+    sparse = True
+
     def __init__(self, data: Data, tables: Tables) -> None:
         self.data, self.weights = data, tables.get("again_weights", _PRIOR)
         self.span = int(tables["again_span"][0]) if "again_span" in tables else max(data.stats.span, 1)

@@ -9,10 +9,12 @@ from lately.errors import InputError
 from lately.events.histories import Histories
 from lately.kernels.lists import Rules, make_lists
 from lately.kernels.threads import run_blocks
-from lately.model.scorer import Scores
+from lately.model.queries import Queries
+from lately.model.scorer import Scorer, Scores, Shortlister
 
 MAX_ROWS = 2_000_000_000
 NOTHING = np.empty(0, np.int32)
+_MANY, _SHORT = 256, 200  # a shortlist pays from this many lists, of up to this length
 
 
 class Lists(NamedTuple):
@@ -30,6 +32,43 @@ class Lists(NamedTuple):
 def block_size(n_queries: int, row: int = 1) -> int:
     """Small enough for `row` scores a query, and to give every thread several blocks."""
     return max(8, min(256, (1 << 21) // row, n_queries // 8))
+
+
+def user_lists(
+    scorer: Scorer, queries: Queries, n: int, rules: Rules, exclude: Histories | None, *, repeats: bool
+) -> Lists:
+    if len(queries) >= _MANY and n in range(_SHORT + 1) and isinstance(scorer, Shortlister):
+        return _shortlisted(scorer, queries, n, rules, exclude, repeats)
+    return _in_full(scorer, queries, n, rules, exclude, repeats)
+
+
+def _in_full(
+    scorer: Scorer, queries: Queries, n: int, rules: Rules, exclude: Histories | None, repeats: bool
+) -> Lists:
+    def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
+        part = queries.between(start, stop)
+        return scorer.score(part, rules.eligible), part.log.sizes > 0, None if repeats else part.log
+
+    return rank(len(queries), n, rules, block, exclude, sparse=getattr(scorer, "sparse", False))
+
+
+def _shortlisted(
+    scorer: Shortlister, queries: Queries, n: int, rules: Rules, exclude: Histories | None, repeats: bool
+) -> Lists:
+    """The same lists. One that an item outside the shortlist could have entered is made again in full."""
+    score, ceilings = scorer.shortlist(rules.eligible), np.empty(len(queries))
+
+    def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
+        part = queries.between(start, stop)
+        (scores, above), scored = score(part), part.log.sizes > 0
+        ceilings[start:stop] = np.where(scored, above, -np.inf)
+        return scores, scored, None if repeats else part.log
+
+    lists = rank(len(queries), n, rules, block, exclude, sparse=True)
+    if len(unsure := np.flatnonzero(np.nan_to_num(lists.scores[:, -1], nan=-np.inf) < ceilings)):
+        again = _in_full(scorer, queries.take(unsure), n, rules, exclude and exclude.take(unsure), repeats)
+        lists.items[unsure], lists.scores[unsure] = again
+    return lists
 
 
 def rank(

@@ -22,7 +22,7 @@ from lately.model.again import Again, learn_again
 from lately.model.asking import Asked
 from lately.model.data import Data, Givens
 from lately.model.filters import Filters, Shelf
-from lately.model.lists import NOTHING, Lists, block_size, rank
+from lately.model.lists import NOTHING, Lists, block_size, rank, user_lists
 from lately.model.queries import Queries
 from lately.model.ratings import FALLBACKS, predict_ratings
 from lately.model.scorer import NeighborFinder, Predictor, Reason, Scorer, Scores, Tables
@@ -106,15 +106,9 @@ class Model:
         if repeats and again:
             raise InputError("`repeats` adds what a user has had, and `again` ranks only that. Choose one.")
         rules = self.shelf.rules(filters)
-        scorer = self._again if again else self._scorer_for(queries)
-
-        def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
-            part = queries.between(start, stop)
-            seen = None if repeats or again else part.log
-            return scorer.score(part, rules.eligible), part.log.sizes > 0, seen
-
-        rules = rules._replace(fill=NOTHING) if again else rules
-        return rank(len(queries), n, rules, block, exclude, sparse=again or getattr(scorer, "sparse", False))
+        if again:
+            return user_lists(self._again, queries, n, rules._replace(fill=NOTHING), exclude, repeats=True)
+        return user_lists(self._scorer_for(queries), queries, n, rules, exclude, repeats=repeats)
 
     def predict(self, pairs: Any, *, history: Any = None, **options: Unpack[ReadOptions]) -> pl.DataFrame:
         """`user, item, prediction, source` for pairs of user and item: a list, a frame or a file."""

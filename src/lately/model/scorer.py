@@ -1,6 +1,6 @@
 """What a method must provide to a model, and what it may."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -46,6 +46,12 @@ class Scorer(Protocol):
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
         """The parts of the score of an item that `score` gave for this one query."""
+
+
+@runtime_checkable
+class Shortlister(Scorer, Protocol):
+    def shortlist(self, eligible: np.ndarray) -> Callable[[Queries], tuple[Scores, np.ndarray]]:
+        """A quicker `score` for large batches. It leaves items out, and gives each row a ceiling on them."""
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from lately.methods.auto import reasons
 from lately.methods.auto.past import Past
 from lately.methods.auto.ranker import Ranker
 from lately.methods.auto.ratings import rating_signals
+from lately.methods.auto.shortlist import Shortlist
 from lately.model.data import Data
 from lately.model.method import Method, Tune
 from lately.model.queries import Queries
@@ -52,12 +53,12 @@ class AutoScorer:
         self.data, self.tables, self.past = data, tables, Past(data.pairs, data.n_items, data.stats)
         [item_signals] = data.derive("item signals", lambda: [self.past.item_signals()])
         self.ranker = Ranker(self.past, item_signals, tables)
-        self.items = np.arange(data.n_items, dtype=np.int32)
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
-        scores = self.ranker.scores(queries.pairs)
-        items = self.items if len(scores) == 1 else np.tile(self.items, len(scores))
-        return Scores(np.arange(0, scores.size + 1, len(self.items)), items, scores.ravel())
+        return self.ranker.scores(queries.pairs, self.ranker.every_item)[0]
+
+    def shortlist(self, eligible: np.ndarray) -> Shortlist:
+        return Shortlist(self.ranker, eligible)
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
         return reasons.explain(self.data, self.ranker, query, item)

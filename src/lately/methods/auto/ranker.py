@@ -1,13 +1,14 @@
 """Scores for every item, and the signals behind them."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from lately.events.histories import Histories
 from lately.kernels import blend
 from lately.methods.auto.past import Past
-from lately.model.scorer import Tables
+from lately.model.scorer import Scores, Tables
 
 _TABLES = "together", "factors", "periods", "period_ends", "item_next_items", "item_next_weights"
 
@@ -23,24 +24,29 @@ class Ranker:
         learned = (tables[name] for name in _TABLES)
         self.blend = blend.Blend(slots, leaders, base, mix.copy(), *learned)
 
-    def scores(self, queries: Histories) -> np.ndarray:
-        """One row a query, one column an item."""
-        return self._run(queries)[0]
+    @cached_property
+    def every_item(self) -> blend.Listed:
+        items = np.arange(self.past.n_items, dtype=np.int32)
+        return blend.Listed(items, items, self.blend.base)
+
+    def scores(self, queries: Histories, listed: blend.Listed) -> tuple[Scores, np.ndarray]:
+        """Of the listed items and those that each query reaches; and the queries' contexts."""
+        return self._run(queries, listed)[:2]
 
     def look_into(
         self, query: Histories
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """One query's scores, its context, and a function from items to their rows of signals."""
-        scores, contexts, (leading, near, _) = self._run(query)
+        scores, contexts, (leading, near, _) = self._run(query, self.every_item)
 
         def signals_of(items: np.ndarray) -> np.ndarray:
             return np.hstack(
                 [leading[:, self.blend.slots[items]].T, near[items], self.item_signals[:, items].T]
             )
 
-        return scores[0], contexts[0], signals_of
+        return scores.values, contexts[0], signals_of
 
-    def _run(self, queries: Histories) -> tuple[np.ndarray, np.ndarray, blend.Signals]:
+    def _run(self, queries: Histories, listed: blend.Listed) -> tuple[Scores, np.ndarray, blend.Signals]:
         n_items = self.past.n_items
         recency, contexts = self.past.describe(queries)
         signals = blend.Signals(
@@ -49,6 +55,14 @@ class Ranker:
             np.empty(n_items + 1, np.int32),
         )
         events = queries.indptr, queries.items, queries.times
-        scores = np.empty((len(queries), n_items))
-        blend.score(self.blend, *events, self.past.strengths(queries), recency, contexts, signals, scores)
-        return scores, contexts, signals
+        reach = len(queries) * len(listed.items) + len(queries.items) * self.blend.followers.shape[1]
+        room = min(reach, len(queries) * n_items)
+        indptr, items, values = out = (
+            np.zeros(len(queries) + 1, np.int64),
+            np.empty(room, np.int32),
+            np.empty(room),
+        )
+        blend.score(
+            self.blend, listed, *events, self.past.strengths(queries), recency, contexts, signals, out
+        )
+        return Scores(indptr, items[: indptr[-1]], values[: indptr[-1]]), contexts, signals
