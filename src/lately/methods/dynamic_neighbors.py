@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from hashlib import sha256
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ from pydantic import Field, model_validator
 
 from lately.events.histories import SECOND
 from lately.kernels.formulas import PRE
+from lately.kernels.rows import gather, row_sums
 from lately.kernels.search import Search
 from lately.kernels.top import best_first
-from lately.kernels.trust import trust_sums
+from lately.kernels.trust import Faded, trust_sums
 from lately.methods.neighborhood import RatingNeighborhood
 from lately.model.data import Data
 from lately.model.method import Method, Tune
@@ -98,30 +100,16 @@ class TwoLayers(RatingNeighborhood):
         super().__init__(data, tables, int(Decimal(str(zeta)) * k))  # in binary, 1.4 · 45 falls short of 63
         self.k = k
         self.search = Search(self.index(lambda: self.votes, "tiles of deviations"), formula)
-        # The paper's recursions over windows, unrolled: the share that a rating keeps in each.
-        self.keep = np.vstack([np.ones(3), np.cumprod(1 - rates[:-1], axis=0)])
-        self.windows = data.per_pair(
-            f"windows {window} {len(rates)}",
-            lambda pairs: np.minimum(data.stats.ages(pairs.times) / (window * SECOND), len(rates) - 1).astype(
-                np.uint32
-            ),
-        )
+        self.faded = _faded(data, window, rates)
 
     def fitness(self, trust: np.ndarray, capability: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def select(self, queries: Queries, users: np.ndarray, values: np.ndarray) -> Neighbors:
-        pairs, mine, scale = self.data.pairs, queries.rated[0], self.data.stats.range
-        agreement, disagreement, validity, extra = sums = np.zeros((4, *users.shape))
-        trust_sums(
-            (pairs.indptr, pairs.items, pairs.column("ratings"), self.windows),
-            (mine.indptr, mine.items, mine.column("ratings")),
-            users,
-            self.keep,
-            1 / scale if scale else 0.0,
-            np.full(self.data.n_items, np.nan),
-            sums,
-        )
+        data, mine = self.data, queries.rated[0]
+        rows = mine.indptr, mine.items, mine.column("ratings")
+        sums = trust_sums(self.faded, data.n_items, rows, users, data.stats.range)
+        agreement, disagreement, validity, extra = sums
         trust = (agreement + 1) / (agreement + disagreement + 2)
         capability = validity / extra.max(axis=1, keepdims=True, initial=1)
         fitness = self.fitness(trust, capability)
@@ -137,6 +125,21 @@ class TwoLayers(RatingNeighborhood):
             "fitness": fitness,
         }
         return Neighbors(users[fittest], {name: column[fittest] for name, column in columns.items()})
+
+
+def _faded(data: Data, window: float, rates: np.ndarray) -> Faded:
+    # The paper's recursions over windows, unrolled: the share that a rating keeps in each.
+    keep = np.vstack([np.ones(3), np.cumprod(1 - rates[:-1], axis=0)])
+    pairs, ages = data.pairs, data.stats.ages
+    windows = data.per_pair(
+        f"windows {window} {len(rates)}",
+        lambda some: np.minimum(ages(some.times) / (window * SECOND), len(rates) - 1).astype(np.uint32),
+    )
+    [validities] = data.derive(
+        f"validities {window} {sha256(keep[:, 2].copy()).hexdigest()}",
+        lambda: [row_sums(pairs.indptr, gather(keep[:, 2].copy(), windows))],
+    )
+    return Faded(pairs.indptr, pairs.items, pairs.column("ratings"), windows, keep, validities)
 
 
 class _Dynamic(TwoLayers):
