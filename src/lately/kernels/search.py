@@ -141,9 +141,9 @@ class Search:
         askers //= shortlists.shape[1]
 
         def check(start: int, stop: int) -> None:
-            theirs = np.full(len(self._audiences), np.nan)
+            room = np.zeros(len(self._audiences), np.uint32), np.empty(len(self._audiences) + 1, np.uint32)
             checker(self.formula)(
-                self.tiles, everyone, heaps, indptr[start : stop + 1], askers, start, theirs
+                self.tiles, everyone, heaps, indptr[start : stop + 1], askers, start, room
             )
 
         _share_out(check, np.diff(indptr[:-1]), 1 << 16, "")

@@ -96,34 +96,46 @@ def _add_up(formula: int, everyone: Block, query: int, strip: np.ndarray, places
 def checker(formula: int) -> Callable[..., None]:
     @kernel
     def check(
-        tiles: Tiles,
-        everyone: Block,
-        heaps: Heaps,
-        indptr: np.ndarray,
-        askers: np.ndarray,
-        first: int,
-        theirs: np.ndarray,
+        tiles: Tiles, everyone: Block, heaps: Heaps, indptr: np.ndarray, askers: np.ndarray, first: int, room: tuple[np.ndarray, np.ndarray]
     ) -> None:
         """Offer the candidates from position `first`, with exact sums, to the users who shortlisted them.
 
-        Those tend to have the shorter histories, so theirs are the ones read. `theirs` is NaN for each item.
+        Those tend to have the shorter histories, so theirs are the ones read.
         """
         starts, items = everyone.indptr, everyone.items
+        places, shared = room
         for other in range(first, first + len(indptr) - 1):
             for at in range(starts[other], starts[other + 1]):
-                theirs[items[at]] = _value(formula, everyone, at)
-            for query in askers[indptr[other - first] : indptr[other - first + 1]]:
-                sums = 0.0, 0.0, 0.0, 0.0
+                places[items[at]] = at + 1
+            for turn in range(indptr[other - first], indptr[other - first + 1]):
+                query, following = askers[turn], askers[min(turn + 1, len(askers) - 1)]
+                _fetch(formula, everyone, heaps, following)
+                n_shared = unsigned(0)
                 for at in range(unsigned(starts[query]), unsigned(starts[query + 1])):
+                    shared[n_shared] = at
+                    n_shared += unsigned(places[np.uint32(items[at])] > 0)
+                sums = 0.0, 0.0, 0.0, 0.0
+                for at in shared[:n_shared]:
                     item = np.uint32(items[at])
-                    a, weight = _value(formula, everyone, at), _weight(formula, everyone, item)
-                    sums = step(formula, sums, a, theirs[item], weight, everyone.alpha)
+                    a, b = _value(formula, everyone, at), _value(formula, everyone, places[item] - unsigned(1))
+                    sums = step(formula, sums, a, b, _weight(formula, everyone, item), everyone.alpha)
                 value = relation(formula, sums, float(tiles.sizes[query]), float(tiles.sizes[other]))
                 offer(formula, heaps, query, tiles.users[other], value)
             for at in range(starts[other], starts[other + 1]):
-                theirs[items[at]] = np.nan
+                places[items[at]] = 0
 
     return check
+
+
+@inlined
+def _fetch(formula: int, everyone: Block, heaps: Heaps, query: int) -> None:
+    start = everyone.indptr[query]
+    for at in range(start, min(start + 256, everyone.indptr[query + 1]), 8):
+        prefetch(everyone.items, at)
+        prefetch(everyone.values, at)
+    for at in range(0, heaps.keys.shape[1], 8):
+        prefetch(heaps.keys, query * heaps.keys.shape[1] + at)
+        prefetch(heaps.values, query * heaps.keys.shape[1] + at)
 
 
 @inlined
