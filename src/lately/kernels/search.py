@@ -51,8 +51,8 @@ class Search:
         heaps = self._heaps(self._n_users, k)
         if self._sweep_steps(k) < self._walk_steps / 2 and (rough := roughen(self.formula, everyone)):
             self._check(everyone, self._shortlists(*rough, k + _SPARE, label), heaps)
-        else:
-            self._walk_for(everyone, everyone.own, heaps, BOTH_WAYS, label)
+        else:  # the least busy first: they tend to score highest, so that fewer later pairs enter a heap
+            self._walk_for(everyone, everyone.own[::-1].copy(), heaps, BOTH_WAYS, label)
         run_blocks(lambda a, b: sort_heaps(heaps.keys[a:b], heaps.values[a:b]), self._n_users, 4096)
         return rows_of(heaps.keys)[self.tiles.positions], heaps.values[self.tiles.positions]
 
@@ -142,9 +142,7 @@ class Search:
 
         def check(start: int, stop: int) -> None:
             room = np.zeros(len(self._audiences), np.uint32), np.empty(len(self._audiences) + 1, np.uint32)
-            checker(self.formula)(
-                self.tiles, everyone, heaps, indptr[start : stop + 1], askers, start, room
-            )
+            checker(self.formula)(self.tiles, everyone, heaps, indptr[start : stop + 1], askers, start, room)
 
         _share_out(check, np.diff(indptr[:-1]), 1 << 16, "")
         # Whoever is not on a shortlist lies under its lowest bound. Where that could still count, walk.

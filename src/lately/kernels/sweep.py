@@ -96,7 +96,13 @@ def _add_up(formula: int, everyone: Block, query: int, strip: np.ndarray, places
 def checker(formula: int) -> Callable[..., None]:
     @kernel
     def check(
-        tiles: Tiles, everyone: Block, heaps: Heaps, indptr: np.ndarray, askers: np.ndarray, first: int, room: tuple[np.ndarray, np.ndarray]
+        tiles: Tiles,
+        everyone: Block,
+        heaps: Heaps,
+        indptr: np.ndarray,
+        askers: np.ndarray,
+        first: int,
+        room: tuple[np.ndarray, np.ndarray],
     ) -> None:
         """Offer the candidates from position `first`, with exact sums, to the users who shortlisted them.
 
@@ -117,7 +123,10 @@ def checker(formula: int) -> Callable[..., None]:
                 sums = 0.0, 0.0, 0.0, 0.0
                 for at in shared[:n_shared]:
                     item = np.uint32(items[at])
-                    a, b = _value(formula, everyone, at), _value(formula, everyone, places[item] - unsigned(1))
+                    a, b = (
+                        _value(formula, everyone, at),
+                        _value(formula, everyone, places[item] - unsigned(1)),
+                    )
                     sums = step(formula, sums, a, b, _weight(formula, everyone, item), everyone.alpha)
                 value = relation(formula, sums, float(tiles.sizes[query]), float(tiles.sizes[other]))
                 offer(formula, heaps, query, tiles.users[other], value)
