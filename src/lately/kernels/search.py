@@ -17,7 +17,7 @@ from lately.kernels.vectors import ROUGH_LANES, aligned
 from lately.kernels.walk import room_for, walker
 
 _STEPS_FOR_THREADS = 200_000  # fewer are done before threads would have started
-_STEPS_A_VECTOR = 4  # what adding one item for a strip costs the sweep, in steps of the walk
+_STEPS_A_VECTOR = ROUGH_LANES // 16  # what adding one item for a strip costs the sweep, in steps of the walk
 _SPARE = 8  # candidates on the sweep's shortlist, beyond those asked for
 _BLOCK = 1 << 14  # entries that are walked together
 
