@@ -56,7 +56,7 @@ def _shortlisted(
     scorer: Shortlister, queries: Queries, n: int, rules: Rules, exclude: Histories | None, repeats: bool
 ) -> Lists:
     """The same lists. One that an item outside the shortlist could have entered is made again in full."""
-    score, ceilings = scorer.shortlist(rules.eligible), np.empty(len(queries))
+    score, ceilings = scorer.for_batch(rules.eligible), np.empty(len(queries))
 
     def block(start: int, stop: int) -> tuple[Scores, np.ndarray, Histories | None]:
         part = queries.between(start, stop)

@@ -57,7 +57,7 @@ class AutoScorer:
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         return self.ranker.scores(queries.pairs, self.ranker.every_item)[0]
 
-    def shortlist(self, eligible: np.ndarray) -> Shortlist:
+    def for_batch(self, eligible: np.ndarray) -> Shortlist:
         return Shortlist(self.ranker, eligible)
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
