@@ -136,7 +136,7 @@ def _faded(data: Data, window: float, rates: np.ndarray) -> Faded:
         lambda some: np.minimum(ages(some.times) / (window * SECOND), len(rates) - 1).astype(np.uint32),
     )
     [validities] = data.derive(
-        f"validities {window} {sha256(keep[:, 2].copy()).hexdigest()}",
+        f"validities {window} {sha256(keep[:, 2].tobytes()).hexdigest()}",
         lambda: [row_sums(pairs.indptr, gather(keep[:, 2].copy(), windows))],
     )
     return Faded(pairs.indptr, pairs.items, pairs.column("ratings"), windows, keep, validities)

@@ -1,6 +1,6 @@
 """What the user-based methods share: find neighbors by the one search, then add up their votes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -56,21 +56,21 @@ class Neighborhood:
         return Neighbors(found[0], dict(zip(names[1:], found[1:], strict=True)))
 
     def everyone(self) -> dict[str, np.ndarray]:
-        if self.stored:
-            return self.stored
-        shortlists = self.search.best_for_all(self.shortlist)
+        users = np.arange(self.data.n_users, dtype=np.int32)
+        return self.stored or self.to_store(users, self.search.best_for_all(self.shortlist))
+
+    def to_store(self, users: np.ndarray, shortlists: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """The neighbors of these known users, from first layers that may be longer than they need be."""
         tables: dict[str, np.ndarray] = {}
 
         def select(start: int, stop: int) -> None:
-            queries = Queries(self.data, np.arange(start, stop, dtype=np.int32))
-            users, columns = self.select(queries, *(part[start:stop] for part in shortlists))
-            for name, rows in {"neighbor": users, **columns}.items():
-                if f"stored_{name}" not in tables:
-                    tables[f"stored_{name}"] = np.empty((self.data.n_users, rows.shape[1]), rows.dtype)
-                tables[f"stored_{name}"][start:stop] = rows
+            cut = (part[start:stop, : self.shortlist].copy() for part in shortlists)
+            found, columns = self.select(Queries(self.data, users[start:stop]), *cut)
+            for name, rows in {"neighbor": found, **columns}.items():
+                blank = np.zeros((self.data.n_users, rows.shape[1]), rows.dtype)
+                tables.setdefault(f"stored_{name}", blank)[users[start:stop]] = rows
 
-        select(0, 1)  # makes the tables before the threads start
-        run_blocks(select, self.data.n_users, 1024, "Selecting neighbors")
+        run_blocks(select, len(users), 1024, "Selecting neighbors")
         return tables
 
     def break_even(self) -> float:

@@ -20,7 +20,7 @@ from lately.model.method import Method
 from lately.model.model import Model
 from lately.model.queries import Queries
 from lately.model.ratings import predict_ratings
-from lately.model.scorer import Predictor, Tables
+from lately.model.scorer import Predictor
 
 LIST_LENGTH = 10
 
@@ -61,10 +61,11 @@ class Trial:
         first = Model(deepest, data.events, Givens(), deepest.learn(data), data)
         if not isinstance(first.scorer, Neighborhood):
             return [self._judge(first, lists)] * len(methods)
-        shortlists, outcomes = _shortlists(first.scorer, self.users), []
+        known = self.users[self.users >= 0]
+        shortlists, outcomes = _shortlists(first.scorer, known), []
         for method in methods:
             own = replace(data, derived=dict(data.derived))
-            tables = _selected(cast(Neighborhood, method.scorer(own, {})), self.users, shortlists)
+            tables = cast(Neighborhood, method.scorer(own, {})).to_store(known, shortlists)
             outcomes.append(self._judge(Model(method, own.events, Givens(), tables, own), lists))
             del tables  # before the next are made
         return outcomes
@@ -133,18 +134,3 @@ def _shortlists(scorer: Neighborhood, users: np.ndarray) -> list[np.ndarray]:
         return [part[users] for part in search.best_for_all(scorer.shortlist)]
     parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
-
-
-def _selected(scorer: Neighborhood, users: np.ndarray, shortlists: list[np.ndarray]) -> Tables:
-    """The neighbors of `users`, as a model stores them. A short first layer is the start of a longer one."""
-    tables: dict[str, np.ndarray] = {}
-
-    def select(start: int, stop: int) -> None:
-        cut = (part[start:stop, : scorer.shortlist].copy() for part in shortlists)
-        found, columns = scorer.select(Queries(scorer.data, users[start:stop]), *cut)
-        for name, rows in {"neighbor": found, **columns}.items():
-            shape = scorer.data.n_users + 1, rows.shape[1]  # the last row takes the unknown users, at -1
-            tables.setdefault(f"stored_{name}", np.zeros(shape, rows.dtype))[users[start:stop]] = rows
-
-    run_blocks(select, len(users), 1024, "Selecting neighbors")
-    return tables
