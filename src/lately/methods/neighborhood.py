@@ -25,8 +25,8 @@ class Neighborhood:
     search: Search
     sparse = True
 
-    def __init__(self, data: Data, tables: Tables, shortlist: int) -> None:
-        self.data, self.shortlist = data, shortlist
+    def __init__(self, data: Data, tables: Tables, shortlist_size: int) -> None:
+        self.data, self.shortlist_size = data, shortlist_size
         self.stored = {name: table for name, table in tables.items() if name.startswith("stored_")}
 
     def rows(self, queries: Queries) -> Rows:
@@ -57,14 +57,14 @@ class Neighborhood:
 
     def everyone(self) -> dict[str, np.ndarray]:
         users = np.arange(self.data.n_users, dtype=np.int32)
-        return self.stored or self.to_store(users, self.search.best_for_all(self.shortlist))
+        return self.stored or self.to_store(users, self.search.best_for_all(self.shortlist_size))
 
     def to_store(self, users: np.ndarray, shortlists: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """The neighbors of these known users, from first layers that may be longer than they need be."""
         tables: dict[str, np.ndarray] = {}
 
         def select(start: int, stop: int) -> None:
-            cut = (part[start:stop, : self.shortlist].copy() for part in shortlists)
+            cut = (part[start:stop, : self.shortlist_size].copy() for part in shortlists)
             found, columns = self.select(Queries(self.data, users[start:stop]), *cut)
             for name, rows in {"neighbor": found, **columns}.items():
                 blank = np.zeros((self.data.n_users, rows.shape[1]), rows.dtype)
@@ -74,7 +74,7 @@ class Neighborhood:
         return tables
 
     def break_even(self) -> float:
-        return self.search.break_even(self.shortlist)
+        return self.search.break_even(self.shortlist_size)
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         return self.add_votes(queries, self.neighbors(queries))
@@ -101,7 +101,7 @@ class Neighborhood:
         return self.data.pairs.indptr, self.data.pairs.items, self.votes
 
     def _find(self, queries: Queries) -> Neighbors:
-        return self.select(queries, *self.search.best(self.rows(queries), queries.users, self.shortlist))
+        return self.select(queries, *self.search.best(self.rows(queries), queries.users, self.shortlist_size))
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         return weights
@@ -122,8 +122,8 @@ class Neighborhood:
 class RatingNeighborhood(Neighborhood):
     """Neighbors vote with their deviation from their own mean, and so can predict a rating."""
 
-    def __init__(self, data: Data, tables: Tables, shortlist: int) -> None:
-        super().__init__(data, tables, shortlist)
+    def __init__(self, data: Data, tables: Tables, shortlist_size: int) -> None:
+        super().__init__(data, tables, shortlist_size)
         self.votes = data.per_pair("deviations", lambda pairs: self._deviations(pairs, mean_ratings(pairs)))
 
     def rows(self, queries: Queries) -> Rows:

@@ -92,7 +92,7 @@ class _PerItem(_Similar):
             asked = slice(pointers[0], pointers[-1])
             similarities = self.search.every(self.rows(part), part.users)
             shifts[asked] = nearest_raters_means(
-                self.raters, similarities, self.shortlist, pointers - pointers[0], items[asked]
+                self.raters, similarities, self.shortlist_size, pointers - pointers[0], items[asked]
             )
         return np.repeat(queries.rated[1], np.diff(indptr)) + shifts  # type: ignore[no-any-return]
 

@@ -128,9 +128,11 @@ def _shortlists(scorer: Neighborhood, users: np.ndarray) -> list[np.ndarray]:
     data, search = scorer.data, scorer.search
 
     def find(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        return search.best(scorer.rows(Queries(data, users[start:stop])), users[start:stop], scorer.shortlist)
+        return search.best(
+            scorer.rows(Queries(data, users[start:stop])), users[start:stop], scorer.shortlist_size
+        )
 
-    if len(users) >= max(2048, search.break_even(scorer.shortlist) * data.n_users):
-        return [part[users] for part in search.best_for_all(scorer.shortlist)]
+    if len(users) >= max(2048, search.break_even(scorer.shortlist_size) * data.n_users):
+        return [part[users] for part in search.best_for_all(scorer.shortlist_size)]
     parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
     return [np.concatenate(part) for part in zip(*parts, strict=True)]

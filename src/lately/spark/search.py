@@ -92,14 +92,14 @@ def _search(
     users = Users.joined(parts)
     parts.clear()
     scorer = _scorer(method, census, users)
-    found, values = scorer.search.best_for_all(scorer.shortlist)
+    found, values = scorer.search.best_for_all(scorer.shortlist_size)
     groups = users.keys % side**2
     if mail.task_number() >= side:  # users of one group meet in all its blocks, and count in the first
         found[groups[found] == groups[:, None]] = -1
     keys, values = np.where(found < 0, -1, users.keys[found]), np.where(found < 0, 0, values)
     whole = users.keys, keys, values, users.pairs.sizes.astype(np.int32)[found]
     for group in np.unique(groups).tolist():
-        yield "found", group, (scorer.shortlist, Shortlists(*(part[groups == group] for part in whole)))
+        yield "found", group, (scorer.shortlist_size, Shortlists(*(part[groups == group] for part in whole)))
 
 
 def _merge(n_groups: int, limit: int, letters: Iterator[mail.Letter]) -> Iterator[mail.Letter]:
