@@ -49,7 +49,7 @@ def main() -> None:
             "lately.read": lambda: read(path),
             "  of which parsing and checks": lambda: checked_rows(path),
         }
-        rounds = [[seconds(job) for job in jobs.values()] for _ in range(4)]
+        rounds = [[seconds(job) for job in jobs.values()] for _ in range(8)]
     times = np.median(rounds[1:], axis=0)  # the first round warms up
     for name, taken in zip(jobs, times, strict=True):
         print(f"{name:<30} {taken:6.2f} s   {times[0] / taken:.2f} times polars' speed")

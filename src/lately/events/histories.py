@@ -7,9 +7,11 @@ import numpy as np
 
 from lately.kernels.rows import entries_of, gather, pointers, undo_returns
 from lately.kernels.sorting import Column, sort_events
+from lately.kernels.threads import run_blocks
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+_BLOCK = 1 << 18  # events
 
 ABSENT = {"ratings": np.nan, "weights": 1.0, "quantities": np.nan}
 """The optional columns, and what an event has where one is missing."""
@@ -30,16 +32,24 @@ class Histories:
     def build(cls, n_rows: int, rows: Column, items: Column, **others: Column) -> "Histories":
         """Sort events, given as one int32 row and item each, `times`, and any optional columns."""
         indptr, columns = sort_events(n_rows, rows, {"items": items, **others})
-        repeat = _repeats(indptr, columns["items"])
-        if repeat.any():
-            places = np.flatnonzero(repeat | np.roll(repeat, -1))
-            keys = [np.nan_to_num(columns[name][places], nan=-np.inf) for name in ABSENT if name in columns]
-            order = places[
-                np.lexsort([*reversed(keys), columns["times"][places], np.cumsum(~repeat[places])])
-            ]
-            for values in columns.values():
-                values[places] = values[order]
-        return cls(indptr, **columns)
+        histories = cls(indptr, **columns)
+        block = 1 + n_rows * _BLOCK // max(len(rows), 1)
+        run_blocks(lambda start, stop: histories.between(start, stop)._sort_pairs(), n_rows, block)
+        return histories
+
+    def _sort_pairs(self) -> None:
+        """Put each pair's events in order, in place. From a log in time order, most already are."""
+        repeat = _repeats(self.indptr, self.items)
+        if not repeat.any():
+            return
+        pairs = np.cumsum(~repeat)
+        unsure = np.zeros(pairs[-1] + 1, bool)
+        unsure[pairs[1:][repeat[1:] & (self.times[1:] <= self.times[:-1])]] = True
+        places, columns = np.flatnonzero(unsure[pairs]), self.columns()
+        keys = [np.nan_to_num(columns[name][places], nan=-np.inf) for name in ABSENT if name in columns]
+        order = places[np.lexsort([*reversed(keys), self.times[places], pairs[places]])]
+        for values in columns.values():
+            values[places] = values[order]
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

@@ -70,8 +70,21 @@ def respelled(text: pl.Series) -> pl.Series:
 
 
 def parse(text: pl.Series, layout: str) -> pl.Series:
+    def by(layout: str, text: pl.Series) -> pl.Series:
+        times = pl.first().str.to_datetime(layout, time_unit="us", strict=False, cache=False).dt.epoch("us")
+        return text.to_frame().lazy().select(times).collect(engine="streaming").to_series()
+
+    # polars is eight times as quick where each part has a fixed width, so the first value's are tried first.
+    first, fixed = text.first(ignore_nulls=True) or "", layout
+    if "%.f" in layout:
+        digits = re.search(r":\d\d\.(\d{9}|\d{6}|\d{3})", str(first))
+        fixed = layout.replace("%.f", f".%{len(digits[1])}f" if digits else "")
+    if str(first).endswith("Z"):
+        fixed = fixed.replace("%#z", "Z")
     try:
-        times = text.str.to_datetime(layout, time_unit="us", strict=False).dt.epoch("us")
+        times = by(fixed, text)
+        if fixed != layout and times.count() < text.count():
+            times = times.fill_null(by(layout, text.set(times.is_not_null(), None)))
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Cannot use the time layout {quoted([layout])}: {cause}") from error

@@ -108,10 +108,11 @@ def _convert(column: pl.Series, time_format: str | None, from_text: bool) -> pl.
 def _all_alike(text: pl.Series) -> pl.Series | None:
     """The quick way, for a column in one layout that leaves no doubt."""
     layout = layout_of(text[0] or "") if len(text) else None
-    if layout is None or "{}" in layout:
+    if layout is None or "%y" in layout:
         return None
-    times = parse(text, layout)
-    return times if times.count() == text.count() else None
+    readings = (parse(text, way) for way in {layout.format(*order) for order in (DAY_FIRST, MONTH_FIRST)})
+    whole = [times for times in readings if times.count() == text.count()]
+    return whole[0] if len(whole) == 1 else None
 
 
 def _by_layout(text: pl.Series, layout: str) -> pl.Series:

@@ -1,5 +1,6 @@
 """Ids and numbers as people write them, and the rows where they cannot be read."""
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -88,7 +89,7 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
         faults.add(
             ~(numbers.fill_nan(0) > 0).fill_null(False), role, "{} is no weight. Write a number above 0"
         )
-    if numbers.is_finite().all():
+    if math.isfinite(numbers.sum()):
         return numbers
     faults.add(
         numbers.is_infinite(), role, f"cannot read {{}} as a {role}. Write a number, or leave it empty"
