@@ -4,6 +4,7 @@ import logging
 import time
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -83,6 +84,13 @@ def rows(tmp_path):
         ('"Export; March"\nuser,item\n1,2', (1, 2)),
         ('"user","item"\n"1","2"\n""\n', (1, 2)),
         ("user,item,note\n1,2,gift", (1, 2)),
+        ("app_id,is_recommended,hours,user_id\n7,true,36.3,1\n8,false,0.2,1", (1, 7, 1), (1, 8, 0)),
+        ("user,item,recommendation\n1,7,Recommended\n1,8,Not Recommended", (1, 7, 1), (1, 8, 0)),
+        ("user,item,qty,recommended\n1,7,2,false", (1, 7, 2)),
+        ("user,item,likes,liked\n1,7,1,12", (1, 7)),
+        ("Order Number,Email (Billing),SKU,Item #\n9,a@x,T,1\n9,a@x,J,2", ("a@x", "J"), ("a@x", "T")),
+        ("Order Number,Email,SKU,Item #,Item Name\n9,a@x,,1,Tea", ("a@x", "Tea")),
+        ("Order Number,Email,Item #\n9,a@x,4711", ("a@x", 4711)),
         ("Billing Email,Lineitem name,Lineitem sku\na@x.org,Tea,", ("a@x.org", "Tea")),
         ("user,item,rating\n1,2,4/5\n1,3,4.5 out of 5 stars", (1, 2, 4), (1, 3, 4.5)),
         ('{"user":{"0":1,"7":2},"item":{"0":"a","7":"b"}}', (1, "a"), (2, "b")),
@@ -123,6 +131,11 @@ def test_leading_row_numbers_are_not_users(rows):
         (",".join(["74", "-7.82", "99"] * 9), "one row for each user and item.*--user-column"),
         ("customer_id,email,item\n,a@x.org,1", 'no events.*user = "customer_id".*--user-column'),
         ("user,item,rating\n1,2,4/5\n1,3,4/10", r'cannot read "4/5".*leave it empty\.$'),
+        ("user,item,watch_time\n1,2,120\n1,3,45", '"120", "45".*durations.*--time-column none'),
+        ("user,item,timestamp\n1,2,2019\n1,3,2020", "years.*--time-format %Y"),
+        ("user,item,date\n1,2,202103\n1,3,202104", "too small for dates.*--time-format"),
+        ("user,item,date\n1,2,21-03-06\n1,3,22-04-25", "line 2.*'%y-%m-%d' or --time-format '%d-%m-%y'"),
+        ("user,item,date\n1,2,21/03/06\n1,3,21/03/14", "line 2.*'%y/%m/%d' or --time-format '%d/%m/%y'"),
         ("who,what\n1,2", 'which column is the user, among "who", "what".*--user-column'),
     ],
 )
@@ -221,6 +234,45 @@ def test_the_column_decides_day_and_month(rows):
         rows(start + "2,2,05/04/2021")
     with pytest.raises(InputError, match="--time-format"):
         rows(start + "2,2,13/04/2021\n3,3,04/13/2021")
+
+
+@pytest.mark.parametrize(
+    ("written", "layout", "first"),
+    [
+        (["21-03-06", "21-03-14"], "%y-%m-%d", (2021, 3, 6)),
+        (["06-03-99", "31-03-99"], None, (1999, 3, 6)),
+        (["06/03/21", "14/03/21"], None, (2021, 3, 6)),
+        (["2019", "2020"], "%Y", (2019, 1, 1)),
+        (["120", "45"], "s", (1970, 1, 1, 0, 2)),
+        (["1", "2"], None, (1970, 1, 1, 0, 0, 1)),
+    ],
+)
+def test_short_years_and_small_numbers(rows, written, layout, first):
+    text = "user,item,time\n1,1,{}\n1,2,{}".format(*written)
+    assert rows(text, "time", time_format=layout)[0] == (datetime(*first, tzinfo=UTC),)
+
+
+def test_fractions_of_a_second_and_zones_may_vary(rows):
+    clocks = ["10:20:30Z", "10:20:30.250Z", "10:20:30.5Z", "11:20:30.000001+01:00"]
+    fractions = [0, 250_000, 500_000, 1]
+    for start in range(4):
+        text = "user,item,time" + "".join(f"\n1,{n % 4},2021-03-14T{clocks[n % 4]}" for n in range(start, 8))
+        assert set(rows(text, "item", "time")) == {
+            (item, WHEN.replace(microsecond=fraction)) for item, fraction in enumerate(fractions)
+        }
+
+
+@pytest.mark.parametrize("order", [None, "time", ["user", "item"]])
+@pytest.mark.parametrize(("users", "items"), [(3, 100_000), (5000, 20), (200_000, 5000)])
+def test_many_events_in_any_order(tmp_path, order, users, items):
+    sizes = {"user": users, "item": items, "rating": 5, "time": 50}
+    draw = np.random.default_rng(0).integers
+    frame = pl.DataFrame({name: 1 + draw(size, size=300_000) for name, size in sizes.items()})
+    frame = frame.with_columns(pl.col("time") + T)
+    (frame.sort(order) if order else frame).write_csv(tmp_path / "e.csv")
+    found = read(tmp_path / "e.csv").to_frame()
+    found = found.with_columns(pl.col("time").dt.epoch("s"), pl.col("rating").cast(pl.Int64))
+    assert found.equals(frame.sort("user", "item", "time", "rating"))
 
 
 BAD_ROWS = [
@@ -323,9 +375,8 @@ def test_what_was_left_out_is_said_once(rows, caplog):
 
 
 def test_returns_undo_purchases(rows):
-    text = (
-        'customer,sku,qty,date\na,tea,"1,200",1\na,tea,(1200),2\na,jam,2,1\na,jam,-1,2\na,jam,1,3\nb,tea,-1,2'
-    )
+    text = 'customer,sku,qty,timestamp\na,tea,"1,200",1\na,tea,(1200),2\n'
+    text += "a,jam,2,1\na,jam,-1,2\na,jam,1,3\nb,tea,-1,2"
     assert rows(text, "user", "item", "quantity") == [("a", "jam", 1), ("a", "jam", 1)]
 
 

@@ -13,8 +13,8 @@ from lately.events.reading.kinds import are_usual_types
 from lately.events.reading.names import NAMES, matches, plain
 from lately.events.reading.options import ReadOptions
 from lately.events.reading.raw import IDS, Raw
-from lately.events.reading.times import is_clock, looks_like_times, parse_time
-from lately.events.reading.values import as_numbers
+from lately.events.reading.times import is_clock, looks_like_times, parse_time, small_numbers
+from lately.events.reading.values import as_flags, as_numbers, cleaned
 from lately.wording import quoted
 
 _ANOTHER_TIME = "birth|dob|release|publi|sign|regist|join|since|expir|due|deliver|ship|cancel|refund|first"
@@ -49,12 +49,30 @@ def find_columns(raw: Raw, options: ReadOptions, roles: Sequence[str] = tuple(NA
     ):
         found["weight"] = "weight"
     if "time" in found:
+        if not options.get("time_format"):
+            _check_small_times(raw, found["time"], "time" in asked)
         timely = (name for group in matches(NAMES["time"], raw.head.columns) for name in group)
         if clock := next(
             (name for name in timely if name != found["time"] and is_clock(raw.head[name])), None
         ):
             found["clock"] = clock
     return found
+
+
+def _check_small_times(raw: Raw, name: str, asked: bool) -> None:
+    """Small numbers are seconds only if they count up from the start, or the name or the caller says so."""
+    if (numbers := small_numbers(raw.head[name], raw.text)) is None:
+        return
+    if numbers.is_between(1900, 2100).all():
+        doubt = "look like years. If they are the events' own, give --time-format %Y"
+    elif asked or re.search("stamp|unix|epoch", plain(name)) or (numbers.is_sorted() and numbers[0] < 1900):
+        return
+    else:
+        doubt = "are too small for dates. If they are times and not durations, give a --time-format such as s"
+    raise InputError(
+        f"{raw.name}, column {quoted([name])}: {quoted(raw.head[name].drop_nulls().to_list(), 3)} {doubt}. "
+        "If not, name another column with --time-column, or give --time-column none."
+    )
 
 
 def _given(raw: Raw, role: str, asked: object) -> str | None:
@@ -84,10 +102,17 @@ def _by_name(head: pl.DataFrame, role: str, found: dict[str, str], options: Read
         match role:
             case "item" if "sku" in plain(name):  # a shop that keeps none still exports the column
                 return column.count() > 0 or head.is_empty()
+            case "item" if plain(name) == "itemno" and matches(NAMES["order"][:1], free):
+                steps = as_numbers(column).drop_nulls()  # WooCommerce's counts the lines of each order
+                return not (len(steps) and ((steps == 1) | (steps == steps.shift(fill_value=0) + 1)).all())
+            case "rating" if matches(NAMES["rating"][-1:], [name]):  # in a shop's log, a flag is no verdict
+                shop = matches([*NAMES["event"][:1], *NAMES["quantity"]], free)
+                flags = as_numbers(as_flags(cleaned(column))).drop_nulls()
+                return not shop and flags.is_in([-1.0, 0.0, 1.0]).all()
             case "rating" if plain(name) == "note":  # French for a rating, English for a remark
                 return like_ratings(column)
             case "time":
-                return not is_clock(column)
+                return column.dtype != pl.Duration and not is_clock(column)
             case "event":
                 vague = plain(name) in ("type", "kind") and not options.get("event_weights")
                 return not vague or are_usual_types(column)

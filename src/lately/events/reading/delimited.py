@@ -28,6 +28,9 @@ from lately.events.reading.unpack import Data, decode, start_of
 OPENING = 2**18
 MAX_COLUMNS = 2000
 _SURPLUS = "\x1fsurplus"
+# What a database's shell or Markdown draws around a table: rules, and a count of the rows.
+_RULE = r"[+|:=,\t ]*+---[-+|:=,\t ]*+"
+_FRAME = re.compile(rf"(?m)^({_RULE}|\(\d+ rows?( affected)?\)|\d+ rows? (in set|selected).*)\r?$")
 _WHOLE, _REAL = ("^(0|[1-9][0-9]*)$", pl.Int64()), (r"^-?[0-9]+(\.[0-9]+)?$", pl.Float64())
 _PLAIN = {"user": _WHOLE, "item": _WHOLE, "time": _WHOLE, "rating": _REAL, "quantity": _REAL}
 
@@ -52,9 +55,9 @@ class _File:
         self.quotes = True  # whether it may hold any; polars is quicker without
         start = start_of(data, OPENING)
         opening = start.decode("utf-8-sig", "replace")
-        regular = not (self.encoding or re.search("\r(?!\n|$)|\ufffd(?!$)", opening))
-        if not regular:
+        if self.encoding or re.search("\r(?!\n|$)|\ufffd(?!$)", opening) or _is_framed(opening):
             text = re.sub("\r+\n|(?<!\"')\r", "\n", decode(name, start_of(data), self.encoding))
+            text = _FRAME.sub("", text) if _is_framed(text) else text
             self.data, self.encoding, opening = text.encode(), "utf-8", text[:OPENING]
         lines = opening.replace("\r\n", "\n").split("\n")
         lines = lines[:-1] if len(start) == OPENING else lines
@@ -187,6 +190,10 @@ class _File:
     def line_numbers(self, rows: pl.Series) -> pl.Series:
         found = self._records().filter(pl.col("row").is_in(rows.implode())).select("line")
         return found.collect(engine="streaming")["line"]
+
+
+def _is_framed(text: str) -> bool:
+    return bool(_FRAME.search(text, 0, 2000) or _FRAME.search(text, max(len(text) - 100, 0)))
 
 
 def _by_movie(raw: Raw, file: _File) -> Raw:

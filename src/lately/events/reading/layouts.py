@@ -1,14 +1,15 @@
 """Dates written as text: the layout of each is worked out, and polars applies it."""
 
 import re
+import time
 
 import polars as pl
 
 from lately.errors import InputError
-from lately.events.histories import DAY
+from lately.events.histories import DAY, SECOND
 from lately.wording import quoted
 
-DAY_FIRST, MONTH_FIRST = ("%d", "%m"), ("%m", "%d")
+ORDERS = ("%d", "%m"), ("%m", "%d")
 _MONTH = "(?i)(?<![a-z%])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # Rewriting a value's parts, in this order, gives its layout. Each {} is the day or the month.
 _PARTS = [
@@ -49,7 +50,7 @@ _RESPELLINGS = {
 
 
 class AmbiguousDate(Exception):
-    """Holds a value, and the two layouts that could read it."""
+    """Holds a value, and the layouts that could read it."""
 
 
 def layout_of(value: str) -> str | None:
@@ -91,7 +92,7 @@ def parse(text: pl.Series, layout: str) -> pl.Series:
     return times.set(times < -970 * 365 * DAY, None)  # %Y would take 21 for the year 21
 
 
-def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = (DAY_FIRST, MONTH_FIRST)) -> pl.Series:
+def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = ORDERS) -> pl.Series:
     """Microseconds, or null. Day and month go the way round that reads more of the column."""
     readings = [pl.repeat(None, len(text), dtype=pl.Int64, eager=True)] * len(orders)
     tried: set[str | None] = {None}
@@ -103,6 +104,8 @@ def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = (DAY_FIRST,
         if layout is None:
             break
         tried.add(layout)
+        if len(orders) > 1 and re.search(r"\{}.%y", layout):
+            _rule_out_year_first(sample, layout)
         rest = text.set(readings[0].is_not_null() & readings[-1].is_not_null(), None)
         times = {way: parse(rest, way) for way in {layout.format(*order) for order in orders}}
         readings = [r.fill_null(times[layout.format(*o)]) for r, o in zip(readings, orders, strict=True)]
@@ -111,3 +114,16 @@ def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = (DAY_FIRST,
         value = text.filter(readings[0].ne_missing(readings[-1]))[0]
         raise AmbiguousDate(value, [(layout_of(value) or "").format(*order) for order in orders])
     return max(readings, key=pl.Series.count)
+
+
+def _rule_out_year_first(text: pl.Series, layout: str) -> None:
+    """21-03-06 may be a day of 2021. With / or . that is rare, unless the first part hardly varies."""
+    parts = text.str.extract_groups(r"\b(\d\d)[-/.]\d\d[-/.](\d\d)\b").struct.unnest()
+    firsts, lasts = (part.drop_nulls().n_unique() for part in parts)
+    if not firsts or ("{}-" not in layout and firsts >= lasts):
+        return
+    ways = [layout.replace("%y", "%d").format("%y", "%m"), *(layout.format(*order) for order in ORDERS)]
+    past = {way: parse(text, way) < time.time() * SECOND + 7 * DAY for way in ways}
+    best = [way for way in ways if past[way].sum() == max(read.sum() for read in past.values()) > 0]
+    if ways[0] in best:
+        raise AmbiguousDate(text.filter(past[ways[0]])[0], best if len(best) > 1 else ways[:2])

@@ -15,6 +15,7 @@ from lately.events.reading.rows import clean_rows
 from lately.events.reading.sources import contents, open_source, refusing
 from lately.events.reading.unpack import decode, start_of
 from lately.events.reading.values import tidy_ids
+from lately.events.writing import unguarded
 
 
 def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
@@ -28,7 +29,7 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
     pairs = rows.frame
     for role in rows.text_ids:
         text = pairs[role].cast(pl.String)
-        ids, places = Ids.encode(_unguarded(text) if raws[0].delimited else text, from_text=True)
+        ids, places = Ids.encode(unguarded(text) if raws[0].delimited else text, from_text=True)
         pairs = pairs.with_columns(ids.series(role).gather(places))
     return pairs
 
@@ -43,11 +44,5 @@ def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[
     lines = re.split("\r\n?|\n", text)
     # A spreadsheet saves an id that holds a comma in quotes.
     cells = [line[1:-1].replace('""', '"') if re.fullmatch('".*"', line) else line for line in lines]
-    ids: list[str] = _unguarded(tidy_ids(pl.Series(cells, dtype=pl.String))).drop_nulls().to_list()
+    ids: list[str] = unguarded(tidy_ids(pl.Series(cells, dtype=pl.String))).drop_nulls().to_list()
     return ids
-
-
-def _unguarded(text: pl.Series) -> pl.Series:
-    """Without the ' that our CSV output puts before text that a spreadsheet would run."""
-    guarded = text.str.contains(r"^'[-=+@\t\r]") & ~text.str.contains(r"^'[-+]?\d+(\.\d+)?$")
-    return text.str.slice(1).zip_with(guarded.fill_null(False), text)

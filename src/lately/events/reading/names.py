@@ -50,6 +50,7 @@ NAMES = {
         f"({_ITEM}|user|my|review|star|overall|customer)?(ratings?|stars?)(value)?|(review)?overall"
         "|(user|my|review)?score|bewertung|valoracion",
         "note",
+        "(is|would)?(recommend(ed|s|ation)?|liked?)(ind)?|(vot(ed?)|thumbs?)up",
     ],
     "time": [
         "unix.*time.*|(time(stamp)?)?(unix|epoch)(ms|s|seconds)?",

@@ -8,16 +8,8 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.histories import DAY, SECOND
 from lately.events.reading.frames import series
-from lately.events.reading.layouts import (
-    DAY_FIRST,
-    MONTH_FIRST,
-    AmbiguousDate,
-    layout_of,
-    parse,
-    parse_any,
-    respelled,
-)
-from lately.events.reading.values import Faults, cleaned, ungrouped
+from lately.events.reading.layouts import ORDERS, AmbiguousDate, layout_of, parse, parse_any, respelled
+from lately.events.reading.values import Faults, as_numbers, cleaned, ungrouped
 from lately.events.sliced import span
 from lately.wording import quoted
 
@@ -47,7 +39,7 @@ def read_times(column: pl.Series, time_format: str | None, from_text: bool, faul
         value, layouts = doubt.args
         choices = " or ".join(f"--time-format '{layout}'" for layout in layouts)
         row = (cleaned(column) == value).arg_max() or 0
-        raise faults.error(row, "time", "{} could be day first or month first. Give " + choices) from None
+        raise faults.error(row, "time", "cannot tell which part of {} is the day. Give " + choices) from None
     if times.has_nulls():
         blank = cleaned(column.set(times.is_not_null(), None)).is_null() & times.is_null()
         faults.add(blank, "time", "the time is missing. Fill it in, or ignore times with --time-column none")
@@ -67,6 +59,15 @@ def looks_like_times(column: pl.Series) -> bool:
     if numbers.count() * 2 > len(values):
         return any(1e8 <= _middle(numbers) / scale < 2.2e9 for scale in (1, 1e3, 1e6, 1e9))
     return sum(layout_of(value) is not None for value in respelled(values)) * 2 > len(values)
+
+
+def small_numbers(column: pl.Series, from_text: bool) -> pl.Series | None:
+    """A column's numbers, if they would be read as seconds of 1970."""
+    numbers = as_numbers(column).drop_nulls()
+    if numbers.is_empty() or not numbers.is_finite().all() or _middle(numbers) < 0:
+        return None
+    times = _from_numbers(numbers, None, from_text)
+    return numbers if (times.is_between(0, 365 * DAY).sum()) * 2 > len(times) else None
 
 
 def is_clock(column: pl.Series) -> bool:
@@ -110,7 +111,7 @@ def _all_alike(text: pl.Series) -> pl.Series | None:
     layout = layout_of(text[0] or "") if len(text) else None
     if layout is None or "%y" in layout:
         return None
-    readings = (parse(text, way) for way in {layout.format(*order) for order in (DAY_FIRST, MONTH_FIRST)})
+    readings = (parse(text, way) for way in {layout.format(*order) for order in ORDERS})
     whole = [times for times in readings if times.count() == text.count()]
     return whole[0] if len(whole) == 1 else None
 
@@ -120,7 +121,7 @@ def _by_layout(text: pl.Series, layout: str) -> pl.Series:
         raise InputError(f"--time-format takes a layout such as '%d/%m/%Y', or one of {', '.join(UNITS)}.")
     times = parse(text, layout.replace(".%f", "%.f"))
     # A layout without a clock still settles day and month, and the cells that a workbook typed are ISO.
-    if times.count() < text.count() and (order := (layout[:2], layout[3:5])) in (DAY_FIRST, MONTH_FIRST):
+    if times.count() < text.count() and (order := (layout[:2], layout[3:5])) in ORDERS:
         return times.fill_null(parse_any(text, (order,)))
     return times
 

@@ -82,7 +82,10 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         numbers = column.cast(pl.Float64)
     else:
-        numbers = by_value(column, lambda text: as_numbers(_bare(text), thousands=role == "quantity"))
+        spelled = as_flags if role == "rating" else stripped
+        numbers = by_value(
+            column, lambda text: as_numbers(_bare(spelled(text)), thousands=role == "quantity")
+        )
     if role == "rating" and (numbers >= 20).any():
         _check_scale(numbers, faults)
     if role == "weight":
@@ -95,6 +98,14 @@ def read_numbers(column: pl.Series, role: str, faults: Faults) -> pl.Series:
         numbers.is_infinite(), role, f"cannot read {{}} as a {role}. Write a number, or leave it empty"
     )
     return numbers.fill_nan(None)
+
+
+def as_flags(text: pl.Series) -> pl.Series:
+    """With 1 for yes and 0 for no, where there are no other numbers."""
+    if text.str.contains("[2-9]").any():
+        return text
+    yes, no = "true|t|yes|y|recommended", "false|f|no|n|not recommended"
+    return text.str.replace(rf"(?i)^\s*({yes})\s*$", "1").str.replace(rf"(?i)^\s*({no})\s*$", "0")
 
 
 def _bare(text: pl.Series) -> pl.Series:
