@@ -7,7 +7,6 @@ from typing import Any
 
 from lately.errors import InputError
 from lately.model.asking import exclusions
-from lately.model.queries import Queries
 from lately.serve.entries import checked
 from lately.serve.schemas import Act, Filtered, ListOptions, Refusal, SimilarOptions
 from lately.serve.view import View
@@ -27,7 +26,7 @@ def lists(
     """Each user's list, made once however often they are named."""
     model, data, users = view.model, view.model.data, list(dict.fromkeys(users))
     posted = [checked(model, act, f"history[{at}]", data.stats.now) for at, act in enumerate(history)]
-    queries = Queries.of(data, [view.alias(user) for user in users], view.new_events(users, posted))
+    queries = view.queries(users, posted)
     barred = exclusions(data, data.events.users.like(users), exclude, "user") if exclude else None
     with _blaming("again", view, options):
         rows, scores = model.lists(
@@ -67,13 +66,13 @@ def similar(view: View, item: str, options: SimilarOptions) -> Rows:
 def predictions(view: View, user: str, items: Sequence[str]) -> Rows:
     pairs = [(view.alias(user), item) for item in items]
     with _blaming("method", view):
-        found = view.model.predict(pairs, history=view.new_events([user]))
+        found = view.model.predict(pairs, history=view.new_events(user))
     return [row | {"item": view.item_id(row["item"])} for row in found.drop("user").to_dicts()]
 
 
 def neighbors(view: View, user: str) -> Rows:
     with _blaming("method", view):
-        found = view.model.neighbors([view.alias(user)], history=view.new_events([user])).drop("user")
+        found = view.model.neighbors([view.alias(user)], history=view.new_events(user)).drop("user")
     rows = [row for row in found.to_dicts() if str(row["neighbor"]) not in view.erased]
     return [row | {"rank": at + 1, "neighbor": view.user_id(row["neighbor"])} for at, row in enumerate(rows)]
 
@@ -81,7 +80,7 @@ def neighbors(view: View, user: str) -> Rows:
 def explanation(view: View, user: str, item: str, again: bool) -> Rows:
     _require_item(view, item)
     with _blaming("item", view):
-        found = view.model.explain(view.alias(user), item, history=view.new_events([user]), again=again)
+        found = view.model.explain(view.alias(user), item, history=view.new_events(user), again=again)
     nameless = {"reason": "a former user", "detail": "They have been erased."}
     return [
         row | nameless if row["reason"].removeprefix("neighbor ") in view.erased else row

@@ -20,6 +20,7 @@ CLOCK_SKEW = 600 * SECOND
 BACKDATING = 3653 * DAY
 SAME_MOMENT = 5 * SECOND
 """How far an export's time for an event may lie from the store's."""
+_NOTHING = 0.0, 0.0
 
 
 def entries_for(model: Model, store: Store, events: Sequence[Event]) -> list[Entry]:
@@ -60,23 +61,27 @@ def checked(model: Model, act: Act, place: str, default_time: int) -> Entry:
 
 def as_events(model: Model, entries: Sequence[Entry]) -> Events | None:
     """Without polars, whose fixed costs would be most of a request's time."""
-    meanings = [_meaning(model, entry) or (0, 0) for entry in entries]
-    if not (entries := [entry for entry, (weight, _) in zip(entries, meanings, strict=True) if weight]):
+    if not (entries := [entry for entry in entries if (_meaning(model, entry) or _NOTHING)[0]]):
         return None
-    weights, quantities = np.array([meaning for meaning in meanings if meaning[0]], np.float64).T.copy()
     users, user_rows = _encode([entry.user for entry in entries])
     items, item_rows = _encode([entry.item for entry in entries])
-    timed = model.events.timed
-    columns: dict[str, np.ndarray] = {"times": np.array([entry.time * timed for entry in entries], np.int64)}
-    # The log may be older than the model, and its ratings on another scale.
-    ratings = np.array([e.rating if _on_scale(model, e.rating) else None for e in entries], np.float64)
-    if not np.isnan(ratings).all():
-        columns["ratings"] = ratings
-    if not np.isnan(quantities).all():
-        columns["quantities"] = quantities
-    if any(entry.type for entry in entries):
-        columns["weights"] = weights
-    return Events(users, items, Histories.build(len(users), user_rows, item_rows, **columns), timed)
+    log = Histories.build(len(users), user_rows, item_rows, **_columns(model, entries))
+    return Events(users, items, log, model.events.timed)
+
+
+def as_histories(model: Model, groups: Sequence[Sequence[Entry]]) -> Histories | None:
+    """A row for each group, by the model's item rows. Items that it does not know drop out."""
+    owned = [(row, entry) for row, group in enumerate(groups) for entry in group]
+    items = model.data.events.items.rows([entry.item for _, entry in owned]).tolist() if owned else []
+    known = [
+        (row, item, entry)
+        for (row, entry), item in zip(owned, items, strict=True)
+        if item >= 0 and (_meaning(model, entry) or _NOTHING)[0]
+    ]
+    if not known:
+        return None
+    rows, items, entries = zip(*known, strict=True)
+    return Histories.build(len(groups), *np.array([rows, items], np.int32), **_columns(model, entries))
 
 
 def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry, ...]:
@@ -90,7 +95,7 @@ def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry
         if events.timed:
             window = [entry.time - SAME_MOMENT, entry.time + SAME_MOMENT + 1]
             first, last = first + log.times[first:last].searchsorted(window)
-        alike = free[first:last] & (returns[first:last] == ((_meaning(model, entry) or (0, 0))[1] < 0))
+        alike = free[first:last] & (returns[first:last] == ((_meaning(model, entry) or _NOTHING)[1] < 0))
         if entry.rating is not None:
             alike &= ratings[first:last] == entry.rating
         if alike.any():
@@ -98,6 +103,22 @@ def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry
         else:
             lacking.append(entry)
     return tuple(lacking)
+
+
+def _columns(model: Model, entries: Sequence[Entry]) -> dict[str, np.ndarray]:
+    """The times, and whichever of the optional columns any entry has."""
+    timed = model.events.timed
+    columns: dict[str, np.ndarray] = {"times": np.array([entry.time * timed for entry in entries], np.int64)}
+    # The log may be older than the model, and its ratings on another scale.
+    ratings = [entry.rating if _on_scale(model, entry.rating) else None for entry in entries]
+    weights, quantities = zip(*(_meaning(model, entry) or _NOTHING for entry in entries), strict=True)
+    if any(rating is not None for rating in ratings):
+        columns["ratings"] = np.array(ratings, np.float64)
+    if any(entry.type for entry in entries):
+        columns["weights"] = np.array(weights, np.float64)
+    if any(quantities):
+        columns["quantities"] = np.array([quantity or np.nan for quantity in quantities], np.float64)
+    return columns
 
 
 def _on_scale(model: Model, rating: float | None) -> bool:
@@ -111,14 +132,14 @@ def _encode(ids: list[str]) -> tuple[Ids, np.ndarray]:
 
 
 def _meaning(model: Model, event: Act | Entry) -> tuple[float, float] | None:
-    """An event's weight and quantity as the reader gives them, or None where its type has no weight."""
+    """An event's weight and quantity (0 for none) as the reader gives them, or None for an unknown type."""
     amount = 1.0 if event.quantity is None else event.quantity
     if event.type is None:
-        return 1.0, event.quantity or np.nan
+        return 1.0, event.quantity or 0
     if (typed := _weight_and_sign(event.type, tuple(model.events.event_weights.items()))) is None:
         return None
     weight, sign = typed
-    return weight, (-abs(amount) if amount < 0 or sign < 0 else amount * sign) or np.nan
+    return weight, -abs(amount) if amount < 0 or sign < 0 else amount * sign
 
 
 @lru_cache(256)
@@ -131,4 +152,4 @@ def _weight_and_sign(kind: str, given: tuple[tuple[str, float], ...]) -> tuple[f
     if losses:
         return None
     rows = rows.filter(event=kind)
-    return (rows["weight"][0], rows["quantity"][0] or 0) if len(rows) else (0, 0)
+    return (rows["weight"][0], rows["quantity"][0] or 0) if len(rows) else _NOTHING

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +13,9 @@ import numpy as np
 from lately.events.ids import Id
 from lately.events.table import Events
 from lately.model.model import Model
+from lately.model.queries import Queries
 from lately.serve.clock import advanced
-from lately.serve.entries import as_events, not_yet_in
+from lately.serve.entries import as_events, as_histories, not_yet_in
 from lately.serve.store import Entry, Position, Store
 
 _TABLE = "served"
@@ -120,14 +121,15 @@ class View:
         """The name to ask the model by. An erased user asks as a stranger."""
         return f"\0{user}" if user in self.erased else user
 
-    def new_events(self, users: Iterable[str], more: Sequence[Entry] = ()) -> Events | None:
-        """Each user's pending events and `more`, under their alias."""
-        entries = [
-            entry if name == entry.user else entry._replace(user=name)
-            for user, name in ((user, self.alias(user)) for user in users)
-            for entry in (*self.pending.get(user, ()), *more)
-        ]
-        return as_events(self.model, entries)
+    def queries(self, users: Sequence[str], more: Sequence[Entry] = ()) -> Queries:
+        """For each user, with their pending events and `more`."""
+        data, added = self.model.data, [(*self.pending.get(user, ()), *more) for user in users]
+        return Queries(data, data.events.users.rows(map(self.alias, users)), as_histories(self.model, added))
+
+    def new_events(self, user: str) -> Events | None:
+        """The user's pending events, under their alias."""
+        name = self.alias(user)
+        return as_events(self.model, [entry._replace(user=name) for entry in self.pending.get(user, ())])
 
     def user_id(self, user: Id) -> Id:
         """For an answer: a number if the fitted ids were, whatever has been posted since."""
