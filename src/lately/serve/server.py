@@ -36,7 +36,6 @@ def run(
             "secret that clients send as `Authorization: Bearer TOKEN`, or leave --host out."
         )
     threading.stack_size(16 << 20)  # the compiler recurses deeply
-    gc.freeze()  # or each full collection would stall requests to walk through the libraries
     with _bound(*address) as listener:
         refresher = Refresher(ModelFile(load, path), store, every, refit_every)
         app = application(refresher, token)
@@ -54,6 +53,7 @@ def run(
         method, port = refresher.service.view.model.method, listener.getsockname()[1]
         log.info(f"Serving {method} at http://{host}:{port}")
         refresher.start()
+        gc.freeze()  # or each full collection would stall requests to walk through the libraries and kernels
 
         class Server(uvicorn.Server):
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
