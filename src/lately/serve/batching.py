@@ -21,8 +21,8 @@ class Batcher:
 
     def list_for(self, user: str, n: int) -> asyncio.Future[answers.Rows]:
         loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._answer_all)
+        if not self._waiting:  # after one more turn of the loop, which reads what has arrived meanwhile
+            loop.call_soon(loop.call_soon, self._answer_all)
         self._waiting[n].append((user, answer := loop.create_future()))
         return answer
 
