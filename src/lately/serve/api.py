@@ -1,23 +1,20 @@
-"""The application: its routes, its page, its health, and its errors."""
+"""The application: its routes, its page and its health."""
 
 from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
-from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from lately import __version__
 from lately.serve import metrics
-from lately.serve.guard import Guard, Json, problem
+from lately.serve.guard import Guard
 from lately.serve.reads import add_reads
 from lately.serve.refresh import Refresher
-from lately.serve.schemas import Problem, Refusal
+from lately.serve.responses import ERRORS, Json, as_problem
+from lately.serve.schemas import Problem
 from lately.serve.service import Service
-from lately.serve.store import StoreDown
 from lately.serve.writes import add_writes
 
 _PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
@@ -38,8 +35,8 @@ def application(refresher: Refresher, token: str | None) -> ASGIApp:
     add_writes(app, refresher)
     for path, name in _PAGE.items():
         _add_file(app, path, name)
-    for kind in (Refusal, RequestValidationError, ValidationError, HTTPException, StoreDown, Exception):
-        app.add_exception_handler(kind, _as_problem)
+    for kind in ERRORS:
+        app.add_exception_handler(kind, as_problem)
     if token:  # for the Authorize button at /docs
         app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         app.openapi()["security"] = [{"token": []}]
@@ -81,28 +78,3 @@ def _add_file(app: FastAPI, path: str, name: str) -> None:
     @app.get(path, include_in_schema=False)
     async def page() -> Response:
         return Response(content, 200, {"Content-Security-Policy": _POLICY}, _MEDIA[name.partition(".")[2]])
-
-
-async def _as_problem(request: Request, error: Exception) -> Response:
-    if isinstance(error, Refusal):
-        return problem(error.status, error.field, error.message)
-    if isinstance(error, RequestValidationError | ValidationError):
-        return _invalid(error.errors()[0], located=isinstance(error, RequestValidationError))
-    if isinstance(error, HTTPException):
-        if error.status_code in (400, 413):
-            return problem(error.status_code, "body", error.detail)
-        return problem(error.status_code, "path", f"{error.detail}. /docs lists the routes.")
-    if isinstance(error, StoreDown):
-        return problem(503, None, "The store cannot take writes now. Send this again later.")
-    return problem(500, None, "The service has failed. Its log says why.")
-
-
-def _invalid(fault: Any, located: bool) -> Response:
-    """`located`: the fault's place begins with `body`, `query` or `path`."""
-    cause, place, message = fault.get("ctx", {}).get("error"), fault["loc"][located:], fault["msg"]
-    if fault["type"] == "json_invalid":
-        return problem(400, "body", f"This is not JSON: {cause}.")
-    if isinstance(cause, Refusal):
-        place, message = (*place, repr(cause.field[:80])[1:-1]), cause.message
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
-    return problem(422, field.removeprefix(".") or "body", f"{message.removeprefix('Value error, ')}.")

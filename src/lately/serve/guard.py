@@ -7,30 +7,18 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lately.serve import metrics
+from lately.serve.responses import problem
 from lately.serve.schemas import MAX_BODY
 
 OPEN_PATHS = {"/", "/page.js", "/page.css", "/health", "/docs", "/openapi.json"}
 """They hold no data, and a browser or a probe asks for them without a token."""
 
 _TOO_LARGE = f"The body is over {MAX_BODY:,} bytes. Send it in several batches."
-
-
-class Json(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return to_json(content, inf_nan_mode="null")
-
-
-def problem(status: int, field: str | None, message: str) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
-    return Json({"detail": f"{field}: {message}" if field else message, "field": field}, status, headers)
 
 
 def is_loopback(host: str) -> bool:

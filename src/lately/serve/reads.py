@@ -9,7 +9,7 @@ from starlette.datastructures import QueryParams
 
 from lately.serve import answers, browsing
 from lately.serve.batching import Batcher
-from lately.serve.guard import Json
+from lately.serve.responses import Json
 from lately.serve.schemas import (
     ID_RULE,
     MAX_N,

@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Body, FastAPI, Response
 
-from lately.serve.guard import Json, problem
 from lately.serve.refresh import Refresher
+from lately.serve.responses import Json, problem
 from lately.serve.schemas import MAX_BATCH, Event, Id, RefreshRequest, Stored
 from lately.serve.store import StoreDown
 
