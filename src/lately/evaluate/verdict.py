@@ -12,7 +12,11 @@ _SAME = 0.02  # a gap that is surely under this share of the best is of no accou
 def verdict(table: pl.DataFrame, n: int) -> str:
     users = table["users"][0]
     if users < FEWEST_USERS:
-        return too_few(users)
+        tested = counted(users, "known user")
+        return (
+            f"There are too few users to tell: {tested} liked something after a cut, "
+            f"and it takes {FEWEST_USERS}."
+        )
     best, *rest = table.sort("ndcg", descending=True, maintain_order=True).iter_rows(named=True)
     # A method further down may still be within chance of the best, where its results vary more.
     second = next((row for row in rest if row["gap_high"] >= 0), rest[0])
@@ -31,11 +35,4 @@ def verdict(table: pl.DataFrame, n: int) -> str:
     return (
         f"There are too few users to tell {names} apart: {score} against {second['ndcg']:.4f} "
         f"(a lead of {low:.4f} to {high:.4f} at 95%, over {users:,} users)."
-    )
-
-
-def too_few(users: int) -> str:
-    return (
-        f"There are too few users to tell: {counted(users, 'known user')} liked something after a cut, "
-        f"and it takes {FEWEST_USERS}."
     )

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from lately.evaluate.backtest import Comparison
+from lately.evaluate.comparison import Comparison
 from lately.evaluate.examples import Example
 from lately.evaluate.replay import staleness
 from lately.report import charts
