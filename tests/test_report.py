@@ -70,7 +70,7 @@ def test_any_text_is_drawn_as_text_and_the_same_each_time():
     text, labels = ODD + "\0", {"x_label": "x", "y_label": "y"}
     for draw in (
         lambda: charts.bars([text], [1], x_label="x", intervals=[(0.5, float("inf"))]),
-        lambda: charts.lines([1, 10], {text: [1, None], "_b": [2, 3]}, log_x=True, **labels),
+        lambda: charts.lines([1, 10], {text: [1, None], "_b": [2, 3]}, **labels),
         lambda: charts.heat_map([text], [text], [[1]], **labels),
     ):
         chart = draw()

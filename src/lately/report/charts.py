@@ -52,8 +52,6 @@ def lines(
     title: str = "",
     width: float = 6.4,
     from_zero: bool = False,
-    log_x: bool = False,
-    log_y: bool = False,
 ) -> Chart:
     """A line for each of `series` over `x`: numbers, dates or labels. NaN leaves a gap."""
     with _axes(width, 3.5, title, x_label, y_label) as axes:
@@ -62,15 +60,11 @@ def lines(
             marker = _MARKERS[at % len(_MARKERS)] if len(x) <= 30 else ""
             style: Any = {"color": COLORS[at % len(COLORS)], "marker": marker, "markersize": 4.5}
             drawn += axes.plot(list(x), np.array(values, float), linewidth=1.8, **style)
-        for name in "x" * log_x + "y" * log_y:
-            axes.set(**{f"{name}scale": "log"})
-            getattr(axes, f"{name}axis").set_major_formatter("{x:,.10g}")  # the usual labels are math
-            getattr(axes, f"{name}axis").set_minor_formatter("")
-        if not log_y and axes.get_ylim()[1] >= 1000:
+        if axes.get_ylim()[1] >= 1000:
             axes.yaxis.set_major_formatter("{x:,.10g}")
         if from_zero:
             axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
-        if len(x) <= 10 and not log_x and not isinstance(x[0], date):
+        if len(x) <= 10 and not isinstance(x[0], date):
             axes.set_xticks(list(x))
         axes.grid(axis="y")
         if len(series) > 1:

@@ -40,9 +40,7 @@ def write_inspection(inspection: Inspection, path: str | os.PathLike[str]) -> No
 def _months(months: pl.DataFrame) -> str:
     if len(months) < 2:
         return ""
-    months = months.upsample("month", every="1mo").fill_null(
-        0
-    )  # a quiet month is 0, not a line drawn over it
+    months = months.upsample("month", every="1mo").fill_null(0)  # or the line would pass over a quiet month
     drawn = [
         charts.lines(
             months["month"].to_list(),
