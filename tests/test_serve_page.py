@@ -1,7 +1,10 @@
 """The web page, in Chromium."""
 
+import polars as pl
 from playwright.sync_api import expect
 from serving import SCRIPT, serve, shop  # noqa: F401
+
+import lately
 
 expect.set_options(timeout=60_000)
 
@@ -44,3 +47,14 @@ def test_the_page(serve, page, tmp_path):  # noqa: F811
     expect(page.locator("#list")).to_contain_text(SCRIPT)
     assert (page.title(), page.locator("main script, main img").count(), faults) == ("lately", 0, [])
     assert all(url.startswith(str(server.base_url)) for url in fetched)
+
+
+def test_ids_beyond_javascripts_integers(serve, page, tmp_path):  # noqa: F811
+    odd = 2**60 + 1
+    events = pl.DataFrame({"user": [odd, odd + 2, odd + 2], "item": [odd, odd, odd + 2]})
+    lately.fit(events, "trending").save(tmp_path / "shop.lately")
+    server = serve("--refresh-every", 1e6)
+    page.goto(str(server.base_url))
+    page.get_by_role("button", name="Add it").click()
+    expect(page.locator("#latest .pending")).to_have_text(f"Item {odd + 2}")
+    assert [row["item"] for row in server.about(odd, "history")["events"]] == [odd + 2, odd]

@@ -6,6 +6,9 @@ const figure = (value) => (Math.abs(value) >= 0.1 || !value ? value.toFixed(2) :
 const day = (time) => new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
 const note = (text) => html("p", { className: "note" }, text);
 const about = (user, what) => `users/${encodeURIComponent(user)}/${what}`;
+// JavaScript would round an id beyond 2^53, and so name another user or item.
+const keepLongIds = (_, value, text) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(text.source) ? text.source : value;
 let scale = null;
 let shown = { user: null, ranks: null, events: [] };
 let turn = 0;
@@ -33,7 +36,7 @@ async function call(path, body) {
   const headers = { "Content-Type": "application/json" };
   if ($("token").value) headers.Authorization = `Bearer ${$("token").value}`;
   const response = await fetch(path, { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) });
-  const answer = await response.json();
+  const answer = JSON.parse(await response.text(), keepLongIds);
   if (response.status === 401) {
     $("unlock").hidden = false;
     throw new Error("Enter this service's token.");
