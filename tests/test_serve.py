@@ -118,6 +118,35 @@ def test_quantities_count_as_they_do_in_a_file(serve, tmp_path, kinds):  # noqa:
     assert lately.load(server.model).events.to_frame().filter(user=1).rows() == expected.rows()
 
 
+def test_events_that_cannot_count_leave_a_list_as_it_was(serve, tmp_path):  # noqa: F811
+    events = pl.DataFrame({"user": [1, 2, 2, 2], "item": [1, 1, 2, 3], "type": "purchase"})
+    model = lately.fit(events, "trending", event_weights={"purchase": 1, "ping": 0})
+    model.save(tmp_path / "shop.lately")
+    server = serve("--refresh-every", 1e6)
+    server.add({"user": 1, "item": 2, "type": "ping"}, {"user": 1, "item": "new"}, {"user": 3, "item": 2})
+    lists = server.ok("POST", "/recommendations", json={"users": [1, 3]})["users"]
+    assert [[row["item"] for row in one["items"]] for one in lists] == [[2, 3], [1, 3]]
+
+
+def test_every_kind_of_answer_follows_a_refresh(serve):  # noqa: F811
+    server = serve("--refresh-every", 1e6)
+    for item in (9, 10):
+        server.add({"user": 1, "item": item, "rating": 5, "timestamp": LATEST})
+        server.refresh()
+        model = lately.load(server.model)
+        assert server.items(1, again=True) == rows(model.recommend(1, again=True))
+        assert server.about(1, "neighbors")["neighbors"] == rows(model.neighbors(1))
+        similar = server.ok("GET", "/items/9/similar")["items"]
+        assert [row["score"] for row in similar] == model.similar(9)["score"].to_list()
+
+
+def test_users_are_found_by_the_start_of_their_id(server):
+    server.add({"user": "12th night", "item": 1}, {"user": 12, "item": 1})
+    known = [user for user in shop().users if str(user).startswith("12")]
+    assert server.ok("GET", "/users?q=12&n=1000")["users"] == [*known, "12th night"]
+    assert server.ok("GET", "/users?q=12&n=2")["users"] == known[:2]
+
+
 def test_a_return_is_no_duplicate_of_its_purchase(server):
     for same in ({"id": "order-1"}, {"timestamp": LATEST}):
         events = [{"user": "fickle", "item": 3, "quantity": quantity} | same for quantity in (2, -2, -2)]

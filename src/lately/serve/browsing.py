@@ -1,9 +1,10 @@
 """Looking through a view's users, items and histories, as the page does."""
 
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from lately.events.table import moment
 from lately.serve.answers import Rows
@@ -30,8 +31,9 @@ def history(view: View, user: str, n: int) -> dict[str, Any]:
 
 
 def find_users(view: View, text: str, n: int) -> list[int | str]:
-    known = (user for user in map(str, view.model.events.users.tolist()) if user not in view.erased)
-    found = dict.fromkeys(user for user in chain(known, view.pending) if user.startswith(text))
+    known = view.model.events.users.series("").cast(pl.String)
+    known = known.filter(known.str.starts_with(text) & ~known.is_in(view.erased)).head(n)
+    found = dict.fromkeys([*known, *(user for user in view.pending if user.startswith(text))])
     return [view.user_id(user) for user in islice(found, n)]
 
 

@@ -33,6 +33,9 @@ Count = Annotated[int, Query(ge=1, le=MAX_N)]
 def add_reads(app: FastAPI, service: Service) -> None:
     batcher = Batcher(service)
 
+    def view_for(again: bool) -> View:
+        return service.view_for("again" if again else None)
+
     async def recommendations(request: Request) -> Response:
         """A user's list. An unknown user gets what is trending."""
         user, options = request.path_params["user"], _list_options(request.scope["query_string"])
@@ -42,7 +45,9 @@ def add_reads(app: FastAPI, service: Service) -> None:
         if batcher.takes(user, options):
             items = await batcher.list_for(user, options.n)
         else:
-            items = (await run_in_threadpool(answers.lists, service.view, [user], options))[user]
+            items = await run_in_threadpool(
+                lambda: answers.lists(view_for(options.again), [user], options)[user]
+            )
         return Json({"items": items})
 
     # The busiest route is answered by Starlette alone, which is leaner. FastAPI's twin is for /docs.
@@ -53,7 +58,7 @@ def add_reads(app: FastAPI, service: Service) -> None:
     @app.post("/recommendations", response_model=OneList | ManyLists)
     def posted_recommendations(asked: ListRequest) -> Response:
         """One list for a `history`, a `user` or both, or a list each for many `users`."""
-        view = service.view
+        view = view_for(asked.again)
         if asked.users is None:
             if asked.user is None and asked.history is None:
                 raise Refusal("users", "Say for whom, with `user`, `users` or `history`.")
@@ -72,7 +77,7 @@ def add_reads(app: FastAPI, service: Service) -> None:
     def similar(item: Id, options: Annotated[SimilarOptions, Query()]) -> Response:
         """The items that go with an item: `items`, each with `item, rank, score, title`."""
         _refuse_joined_ids(service.view, options)
-        return Json({"items": answers.similar(service.view, item, options)})
+        return Json({"items": answers.similar(service.view_for("similar"), item, options)})
 
     @app.get("/users/{user:path}/predictions")
     def predictions(user: Id, item: Annotated[list[Id], Query(max_length=MAX_N)]) -> Response:
@@ -82,12 +87,12 @@ def add_reads(app: FastAPI, service: Service) -> None:
     @app.get("/users/{user:path}/neighbors")
     def neighbors(user: Id) -> Response:
         """`neighbors`, each with `rank, neighbor, weight` and the method's own figures."""
-        return Json({"neighbors": answers.neighbors(service.view, user)})
+        return Json({"neighbors": answers.neighbors(service.view_for("neighbors"), user)})
 
     @app.get("/users/{user:path}/explanation")
     def explanation(user: Id, item: Id, again: bool = False) -> Response:
         """`reasons`, each with `reason, detail, contribution`. The contributions sum to the item's score."""
-        return Json({"reasons": answers.explanation(service.view, user, item, again)})
+        return Json({"reasons": answers.explanation(view_for(again), user, item, again)})
 
     @app.get("/users/{user:path}/history")
     def history(user: Id, n: Count = 100) -> Response:

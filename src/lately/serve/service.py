@@ -2,23 +2,19 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import numpy as np
-
 from lately.errors import InputError
 from lately.model.model import Model
-from lately.serve import answers, metrics
+from lately.serve import metrics
 from lately.serve.entries import entries_for
-from lately.serve.schemas import Act, Event, ListOptions
+from lately.serve.schemas import Event
 from lately.serve.store import Entry, Store, StoreDown, new_key
 from lately.serve.view import View
+from lately.serve.warming import Extra, warm_extra, warm_lists
 
-QUICK_SECONDS = 0.003
-"""A list this quick is made in the event loop: handing it to a thread would cost as much as making it."""
-LONG_HISTORY, MANY_PENDING = 1_000, 100
+MANY_PENDING = 100
 
 log = logging.getLogger("lately")
 
@@ -28,13 +24,22 @@ class Service:
         self.store = store
         self.failing: set[str] = set()
         self.swaps = 0
-        self._lock = threading.Lock()
+        self._lock, self._warming = threading.Lock(), threading.Lock()
+        self._extras: set[Extra] = set()  # asked of the current model, and so prepared for the next
         self.view = View.opened(model, store)
-        self._slow_users = _warm_up(self.view)
+        self._slow_users = warm_lists(self.view)
 
     def is_quick(self, user: str) -> bool:
         slow = self._slow_users
         return slow is not None and user not in slow and len(self.view.pending.get(user, ())) < MANY_PENDING
+
+    def view_for(self, extra: Extra | None) -> View:
+        """The current view. Requests that come together build an extra's tables once, not once each."""
+        if extra and extra not in self._extras:
+            with self._warming:
+                warm_extra(self.view, extra)
+                self._extras.add(extra)
+        return self.view
 
     def add(self, events: Sequence[Event]) -> int:
         entries = entries_for(self.view.model, self.store, events)
@@ -53,19 +58,24 @@ class Service:
 
     def catch_up(self) -> None:
         with self.attempt("store"), self._lock:
-            entries = self.store.since(self.view.position)
+            entries, model = self.store.since(self.view.position), self.view.model
             if entries is None:
                 log.warning("The store is not the one that it was. Reading it from the start.")
                 self.view = View.opened(self.view.folded().model, self.store)
             else:
                 self.view = self.view.plus(entries, self.store.digest)
+            if self.view.model is not model:  # as after a withdrawal
+                self._extras.clear()
 
     def swap(self, view: View) -> None:
         """Serve another model, along with whatever has come in while it was made."""
-        slow_users = _warm_up(view)
+        slow_users = warm_lists(view)
+        for extra in self._extras.copy():
+            warm_extra(view, extra)
         with self._lock:
             later = self.view.since(view.position)
             self.view, self._slow_users = view.plus(later, self.store.digest), slow_users
+            self._extras.clear()
             self.swaps += 1
 
     @contextmanager
@@ -90,18 +100,3 @@ class Service:
         with self.attempt("write"):
             yield
         self.catch_up()  # so that the writer's next request sees it
-
-
-def _warm_up(view: View) -> set[str] | None:
-    """Build and compile what a list needs. Return the users whose lists are not quick, or None for all."""
-    events = view.model.data.events
-    long = events.log.sizes > LONG_HISTORY
-    [user] = events.users.tolist(np.where(long, 0, events.log.sizes).argmax(0, keepdims=True))
-    history = [Act.model_construct(item=str(events.items.tolist(np.array([0]))[0]))]
-    answers.lists(view, [str(user)], ListOptions())
-    clock = [time.thread_time()]
-    for _ in range(3):
-        answers.lists(view, [str(user)], ListOptions(), history)
-        clock.append(time.thread_time())
-    quick = np.diff(clock).min() < QUICK_SECONDS
-    return set(map(str, events.users.tolist(np.flatnonzero(long)))) if quick else None
