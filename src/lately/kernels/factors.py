@@ -4,19 +4,16 @@ A row of factors is float32, padded with zeros to whole vectors. Every product o
 fixed order, so a score does not depend on the batch, as it would with BLAS.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from lately.kernels.jit import kernel
-from lately.kernels.machine import intrinsic, prefetch
+from lately.kernels.jit import inlined, kernel
+from lately.kernels.machine import INT, intrinsic, prefetch
+from lately.kernels.vectors import _pick, _Vector, aligned, load, store
 
 _LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), _LANES)
 _AHEAD = 8  # ratings; in a random order, every row comes from far memory
 _TILE = 32  # items, whose rows stay in the L1 cache while the users pass
 
@@ -30,62 +27,45 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, factors: np.ndarray, biases: np.ndarray | None = None) -> "Side":
         rows, width = len(factors), -(-factors.shape[1] // _LANES) * _LANES
-        room = np.zeros(rows * width + _LANES, np.float32)
-        skip = -room.ctypes.data % 64 // 4  # so that no vector straddles two cache lines
-        padded = room[skip : skip + rows * width].reshape(rows, width)
-        padded[:, : factors.shape[1]] = factors
+        padded = aligned(rows * width, np.float32).reshape(rows, width)
+        padded[:, : factors.shape[1]], padded[:, factors.shape[1] :] = factors, 0
         return cls(padded, np.zeros(rows, np.float32) if biases is None else biases)
 
 
-def _vectors(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[list[Any]]:
-    """Emit a loop along two rows, given as table, row, table, row. Yield where their vectors lie."""
-    tables = [context.make_array(signature.args[at])(context, builder, args[at]) for at in (0, 2)]
-    width = builder.extract_value(tables[0].shape, 1)
-    with cgutils.for_range_slice(builder, width.type(0), width, width.type(_LANES)) as (column, _):
-        yield [
-            builder.bitcast(
-                builder.gep(table.data, [builder.add(builder.mul(row, width), column)]), _VECTOR.as_pointer()
-            )
-            for table, row in zip(tables, (args[1], args[3]), strict=True)
-        ]
-
-
-def _lanes(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+@intrinsic
+def _zeros(typing: Any) -> Any:
+    kind = _Vector(types.float32, _LANES)
+    return kind(), lambda context, *_: context.get_constant_null(kind)
 
 
 @intrinsic
-def _dot(typing: Any, left: Any, a: Any, right: Any, b: Any) -> Any:
-    """`left[a] @ right[b]`."""
-
+def _total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums = cgutils.alloca_once_value(builder, _VECTOR(None))
-        for places in _vectors(context, builder, signature, args):
-            product = builder.fmul(*(builder.load(place, align=4) for place in places))
-            builder.store(builder.fadd(builder.load(sums), product), sums)
-        total = builder.load(sums)
-        while half := total.type.count // 2:
-            total = builder.fadd(*(_lanes(builder, total, range(at, at + half)) for at in (0, half)))
-        return builder.extract_element(total, ir.IntType(32)(0))
+        [sums] = args
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(_pick(builder, sums, sums, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(sums, INT(0))
 
-    return types.float32(left, types.intp, right, types.intp), generate
+    return types.float32(vector), generate
 
 
-@intrinsic
-def _pull(typing: Any, left: Any, a: Any, right: Any, b: Any, keep: Any, gain: Any) -> Any:
+@inlined
+def _dot(left: np.ndarray, a: Any, right: np.ndarray, b: Any) -> Any:
+    """`left[a] @ right[b]`."""
+    sums, width = _zeros(), left.shape[1]
+    for at in range(0, width, _LANES):
+        sums = sums + load(left, a * width + at, sums) * load(right, b * width + at, sums)
+    return _total(sums)
+
+
+@inlined
+def _pull(left: np.ndarray, a: Any, right: np.ndarray, b: Any, keep: Any, gain: Any) -> None:
     """Make each of the two rows `keep` times itself plus `gain` times the other."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        keep, gain = (
-            _lanes(builder, builder.insert_element(_VECTOR(None), arg, ir.IntType(32)(0)), [0] * _LANES)
-            for arg in args[4:]
-        )
-        for places in _vectors(context, builder, signature, args):
-            both = [builder.load(place, align=4) for place in places]
-            for place, own, other in zip(places, both, reversed(both), strict=True):
-                builder.store(builder.fadd(builder.fmul(keep, own), builder.fmul(gain, other)), place, 4)
-
-    return types.void(left, types.intp, right, types.intp, types.float32, types.float32), generate
+    width = left.shape[1]
+    for at in range(0, width, _LANES):
+        mine, theirs = load(left, a * width + at, _zeros()), load(right, b * width + at, _zeros())
+        store(left, a * width + at, keep * mine + gain * theirs)
+        store(right, b * width + at, keep * theirs + gain * mine)
 
 
 @kernel
