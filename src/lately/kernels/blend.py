@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
+from lately.kernels.machine import unsigned
 from lately.kernels.rows import first_at_least
 
 TOGETHER, GENRE, TASTE, PASSED, NEXT, NEAR, NEAREST = range(7)
@@ -46,8 +47,8 @@ class Signals(NamedTuple):
     """Room for one query's personal signals. It holds the last query's when the kernel returns."""
 
     leading: np.ndarray  # 4 × slots
-    near: np.ndarray  # items × 3, all 0 at first
-    reached: np.ndarray  # the items whose row in `near` is not 0
+    reached: np.ndarray  # the items that follow any of the history's
+    near: np.ndarray  # 3 × reached items
 
 
 @kernel
@@ -89,51 +90,40 @@ def score(
     contexts: np.ndarray,
     signals: Signals,
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
-) -> None:
-    leading, near, reached = signals
+) -> int:
+    """Write a sparse row of scores for each query. Return how many items the last one reached."""
     new = np.empty(len(blend.leaders), np.float32)  # 1 where the history lacks the slot's item
     code = np.empty(len(blend.factors) + len(blend.periods), np.float32)
-    sums = np.empty(len(new))
+    sums, amounts = np.empty(len(new)), np.zeros((len(blend.slots), 2), np.float32)
     n_reached = 0
     for query in range(len(contexts)):
         start, stop, context = indptr[query], indptr[query + 1], contexts[query]
+        own, strength = items[start:stop], strengths[start:stop]
         scored, scores, size = out[1][out[0][query] :], out[2][out[0][query] :], len(listed.items)
-        for item in reached[:n_reached]:
-            near[item, 0] = near[item, 1] = near[item, 2] = 0
-        for slot in range(len(new)):
-            new[slot], sums[slot] = blend.leaders[slot] >= 0, 0
-        _lead(blend, items[start:stop], times[start:stop], strengths[start:stop], code, new, leading)
-        n_reached = _follow(blend, items[start:stop], strengths[start:stop], recency[start:stop], signals)
-
         for place in range(size):
             scored[place] = listed.items[place]
         for place in range(size):
             scores[place] = _in_context(listed.base, place, context)
-        for signal in range(len(leading)):
-            values, peak, weight = leading[signal], np.float32(0), _in_context(blend.mix, signal, context)
-            for slot in range(len(new)):
-                if values[slot] > peak and new[slot]:
-                    peak = values[slot]
-            for slot in range(len(new)):
-                values[slot] = _bend(_share(values[slot], peak))
-                sums[slot] += weight * values[slot]
+
+        _lead(blend, own, times[start:stop], strength, code, new, signals.leading)
+        _weigh_leading(blend, context, new, signals.leading, sums)
         for slot in range(len(new)):
             if blend.leaders[slot] >= 0:
                 scores[listed.places[blend.leaders[slot]]] += sums[slot]
-        next_peak = _peak(near[:, 0], reached[:n_reached], items[start:stop])
-        near_peak = _peak(near[:, 1], reached[:n_reached], items[start:stop])
+
+        n_reached = _follow(blend, own, strength, recency[start:stop], amounts, signals.reached)
+        reached, near = signals.reached[:n_reached], signals.near
+        _scale_near(amounts, reached, own, near)
         for_next, for_near = _in_context(blend.mix, NEXT, context), _in_context(blend.mix, NEAR, context)
         for_nearest = _in_context(blend.mix, NEAREST, context)
-        for item in reached[:n_reached]:
-            share = _share(near[item, 1], near_peak)
-            values = near[item]
-            values[0], values[1], values[2] = _bend(_share(values[0], next_peak)), _bend(share), 2 * share
-            place = listed.places[item]
+        for at in range(n_reached):
+            place = listed.places[reached[at]]
             if place < 0:
                 place, size = size, size + 1
-                scored[place], scores[place] = item, _in_context(blend.base, item, context)
-            scores[place] += for_next * values[0] + for_near * values[1] + for_nearest * values[2]
+                scored[place], scores[place] = reached[at], _in_context(blend.base, reached[at], context)
+            scores[place] += for_next * near[0, at] + for_near * near[1, at] + for_nearest * near[2, at]
         out[0][query + 1] = out[0][query] + size
+    return n_reached
 
 
 @inlined
@@ -152,6 +142,8 @@ def _lead(
     for signal in range(len(leading)):
         for slot in range(len(new)):
             leading[signal, slot] = 0
+    for slot in range(len(new)):
+        new[slot] = blend.leaders[slot] >= 0
     for at in range(len(items)):
         slot, period = blend.slots[items[at]], 0
         for end in blend.period_ends:
@@ -171,18 +163,56 @@ def _lead(
 
 
 @inlined
-def _follow(blend: Blend, items: np.ndarray, strengths: np.ndarray, recency: np.ndarray, to: Signals) -> int:
+def _weigh_leading(
+    blend: Blend, context: np.ndarray, new: np.ndarray, leading: np.ndarray, sums: np.ndarray
+) -> None:
+    for slot in range(len(sums)):
+        sums[slot] = 0
+    for signal in range(len(leading)):
+        values, peak, weight = leading[signal], np.float32(0), _in_context(blend.mix, signal, context)
+        for slot in range(len(new)):
+            if values[slot] > peak and new[slot]:
+                peak = values[slot]
+        for slot in range(len(new)):
+            values[slot] = _bend(_share(values[slot], peak))
+            sums[slot] += weight * values[slot]
+
+
+@inlined
+def _follow(
+    blend: Blend,
+    items: np.ndarray,
+    strengths: np.ndarray,
+    recency: np.ndarray,
+    amounts: np.ndarray,
+    reached: np.ndarray,
+) -> int:
+    """Add up each follower's two `amounts`: by the recency of the item that it follows, and plain."""
     n_reached = 0
     for at in range(len(items)):
         followers, weights = blend.followers[items[at]], blend.follow_weights[items[at]]
-        for place in range(len(followers)):
-            item, amount = followers[place], strengths[at] * weights[place]
-            if item >= 0 and amount > 0:
-                to.reached[n_reached] = item
-                n_reached += to.near[item, 1] == 0
-                to.near[item, 0] += amount * recency[at]
-                to.near[item, 1] += amount
+        strength, recent = strengths[at], recency[at]
+        for place in range(len(followers) if strength > 0 else 0):
+            item, amount = np.uint32(followers[place]), strength * weights[place]
+            if followers[place] >= 0 and amount > 0:
+                reached[unsigned(n_reached)] = item
+                n_reached += amounts[item, 1] == 0
+                amounts[item, 0] += amount * recent
+                amounts[item, 1] += amount
     return n_reached
+
+
+@inlined
+def _scale_near(amounts: np.ndarray, reached: np.ndarray, own: np.ndarray, near: np.ndarray) -> None:
+    """Turn `amounts` into signals, and leave them all 0 again."""
+    latest, plain, nearest = near[0], near[1], near[2]
+    for at in range(len(reached)):
+        latest[at], plain[at] = amounts[reached[at], 0], amounts[reached[at], 1]
+        amounts[reached[at], 0] = amounts[reached[at], 1] = 0
+    latest_peak, plain_peak = _peak(latest, reached, own), _peak(plain, reached, own)
+    for at in range(len(reached)):
+        share = _share(plain[at], plain_peak)
+        latest[at], plain[at], nearest[at] = _bend(_share(latest[at], latest_peak)), _bend(share), 2 * share
 
 
 @inlined
@@ -196,11 +226,11 @@ def _add(total: np.ndarray, row: np.ndarray, weight: np.float32) -> None:
 def _peak(values: np.ndarray, reached: np.ndarray, own: np.ndarray) -> np.float32:
     """The highest value of a reached item that is not among `own`, which is sorted."""
     peak = np.float32(0)
-    for item in reached:
-        if values[item] > peak:
+    for place, item in enumerate(reached):
+        if values[place] > peak:
             at = first_at_least(own, 0, len(own), item)
             if at == len(own) or own[at] != item:
-                peak = values[item]
+                peak = values[place]
     return peak
 
 

@@ -37,7 +37,9 @@ class Ranker:
         self, query: Histories
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """One query's scores, its context, and a function from items to their rows of signals."""
-        scores, contexts, (leading, near, _) = self._run(query, self.every_item)
+        scores, contexts, (leading, reached, values) = self._run(query, self.every_item)
+        near = np.zeros((self.past.n_items, 3), np.float32)
+        near[reached] = values[:, : len(reached)].T
 
         def signals_of(items: np.ndarray) -> np.ndarray:
             return np.hstack(
@@ -51,8 +53,8 @@ class Ranker:
         recency, contexts = self.past.describe(queries)
         signals = blend.Signals(
             np.empty((blend.NEXT, len(self.blend.leaders)), np.float32),
-            np.zeros((n_items, 3), np.float32),
-            np.empty(n_items + 1, np.int32),
+            np.empty(n_items + 1, np.uint32),
+            np.empty((3, n_items), np.float32),
         )
         events = queries.indptr, queries.items, queries.times
         reach = len(queries) * len(listed.items) + len(queries.items) * self.blend.followers.shape[1]
@@ -62,7 +64,11 @@ class Ranker:
             np.empty(room, np.int32),
             np.empty(room),
         )
-        blend.score(
+        n_reached = blend.score(
             self.blend, listed, *events, self.past.strengths(queries), recency, contexts, signals, out
         )
-        return Scores(indptr, items[: indptr[-1]], values[: indptr[-1]]), contexts, signals
+        return (
+            Scores(indptr, items[: indptr[-1]], values[: indptr[-1]]),
+            contexts,
+            signals._replace(reached=signals.reached[:n_reached]),
+        )
