@@ -79,6 +79,7 @@ def test_a_short_list_starts_a_long_one_in_a_batch_or_alone(model):
     same(
         pl.concat([model.recommend(user, 5) for user in range(1, 151)]), everyone.filter(pl.col("rank") <= 5)
     )
+    same(model.recommend([*range(1, 151)] * 3, 50), pl.concat([everyone] * 3))
 
 
 def test_filters_do_not_change_a_score(model):

@@ -48,10 +48,12 @@ class _SameForAll:
         self.data, self.half_life, self.liked_only = data, half_life, liked_only
         self.scores, order = trend(data, half_life, liked_only=liked_only)
         self.order = order[self.scores[order] > 0]
+        self.best_first = self.scores[self.order]
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
-        items = self.order[eligible[self.order]]
-        return Scores(np.array([0, len(items)]), items, self.scores[items], shared=True)
+        keep = slice(None) if len(queries) == 1 else eligible[self.order]  # spares each list the barred ones
+        items = self.order[keep]
+        return Scores(np.array([0, len(items)]), items, self.best_first[keep], shared=True)
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
         detail = fans(self.data, item, liked_only=self.liked_only)

@@ -46,12 +46,6 @@ class Asked(NamedTuple):
             raise InputError("A history without users belongs to one user. Name one, or add a user column.")
         return cls(Queries(data, known.rows(names), _one_history(data, history)), known.like(names))
 
-    def column(self, places: np.ndarray) -> pl.Series:
-        """The user of the query at each of `places`."""
-        if self.ids is None:
-            return pl.Series("user", [None] * len(places), pl.String)
-        return self.ids.series("user", places)
-
 
 def known_items(known: Ids, items: Sequence[Any]) -> np.ndarray:
     rows = known.rows(items)

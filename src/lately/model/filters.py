@@ -42,6 +42,7 @@ class Shelf:
         self.catalog = catalog = data.events.catalog
         if catalog:
             self.catalog_rows = data.derive("catalog rows", lambda: [catalog.rows(data.events.items)])[0]
+        self.titled = bool(catalog and len(catalog.titles.utf8))
         self.last_event = data.derive("last event", lambda: [_last_events(data)])[0]
         self.denied = self._flags(denied, warn=False)
         self._unfiltered = Rules(~self.denied, fill, np.zeros(1, np.int64), np.empty(0, np.int32), 0, 0)
@@ -82,7 +83,7 @@ class Shelf:
 
     def titles(self, items: np.ndarray) -> list[str | None] | None:
         """The title of each item, or nothing where the model knows none at all."""
-        if not self.catalog or not len(self.catalog.titles.utf8):
+        if not self.catalog or not self.titled:
             return None
         return [title or None for title in self.catalog.titles.tolist(self.catalog_rows[items])]
 

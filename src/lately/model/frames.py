@@ -1,43 +1,66 @@
-"""Results as frames. Only polars' constructors are used, because its other work hangs in a forked child.
+"""Results as frames. Lists use only what is safe in a forked child, where most of polars' work hangs."""
 
-After a search has emptied the processor's caches, each column that is made costs tens of microseconds.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
-from lately.model.asking import Asked
+from lately.events.ids import Ids, Texts
 from lately.model.filters import Shelf
 from lately.model.lists import Lists
 
+_FIRST = np.zeros(1, np.intp)
 
-def recommended(asked: Asked, lists: Lists, source: str, shelf: Shelf) -> pl.DataFrame:
-    if len(lists.items) == 1 and lists.items[0, -1] >= 0:
-        [items], [scores] = lists
-        owners = np.zeros(len(items), np.intp)
-        rank, sources = _one_list(source, np.isnan(scores).tobytes())
+
+def recommended(users: Ids | None, lists: Lists, source: str, shelf: Shelf) -> pl.DataFrame:
+    if len(lists.items) == 1 and lists.items[0, -1] >= 0:  # one full list, where microseconds count
+        items, scores = lists.items[0], lists.scores[0]
+        user = ids("user", users, _FIRST).new_from_index(0, len(items))
+        rank, sources = _ranks_and_sources(source, np.isnan(scores).tobytes())
     else:
         owners, ranks, items, scores = lists.flat()
-        rank, sources = pl.Series("rank", ranks), labels([source, "trending"], np.isnan(scores))
-    score, known = pl.Series("score", scores, nan_to_null=True), shelf.data.events.items
-    return titled([asked.column(owners), known.series("item", items), rank, score, sources], shelf, items)
+        user, rank = ids("user", users, owners), pl.Series("rank", ranks)
+        sources = labels([source, "trending"], np.isnan(scores))
+    item, score = ids("item", shelf.data.events.items, items), pl.Series("score", scores, nan_to_null=True)
+    return _titled([user, item, rank, score, sources], shelf, items)
+
+
+def similar(asked: np.ndarray, lists: Lists, shelf: Shelf) -> pl.DataFrame:
+    known, (owners, ranks, found, scores) = shelf.data.events.items, lists.flat()
+    columns = [ids("item", known, asked[owners]), pl.Series("rank", ranks), ids("similar", known, found)]
+    return _titled([*columns, pl.Series("score", scores)], shelf, found)
+
+
+def ids(name: str, known: Ids | None, rows: np.ndarray) -> pl.Series:
+    """The ids at `rows`, or nulls for a nameless visitor."""
+    if known is None:
+        return pl.Series(name, [None] * len(rows), pl.String)
+    if isinstance(known.values, Texts):
+        return _texts(lambda rows: known.series(name, rows), rows, len(known))
+    return known.series(name, rows)
+
+
+def labels(names: Sequence[str], choices: np.ndarray) -> pl.Series:
+    return pl.Series("source", names, pl.String).gather(choices.astype(np.uint32))
 
 
 @lru_cache(32)
-def _one_list(source: str, filled: bytes) -> tuple[pl.Series, pl.Series]:
+def _ranks_and_sources(source: str, filled: bytes) -> tuple[pl.Series, pl.Series]:
     """The columns that are the same from one user's call to the next."""
     sources = labels([source, "trending"], np.frombuffer(filled, bool))
     return pl.Series("rank", np.arange(1, len(filled) + 1)), sources
 
 
-def labels(names: Sequence[str], choices: np.ndarray) -> pl.Series:
-    return pl.Series("source", np.array(names, object)[choices.astype(np.int8)].tolist(), pl.String)
-
-
-def titled(columns: list[pl.Series], shelf: Shelf, items: np.ndarray) -> pl.DataFrame:
-    if (titles := shelf.titles(items)) is not None:
-        columns.append(pl.Series("title", titles, pl.String))
+def _titled(columns: list[pl.Series], shelf: Shelf, items: np.ndarray) -> pl.DataFrame:
+    if shelf.titled:
+        titles = _texts(
+            lambda rows: pl.Series("title", shelf.titles(rows), pl.String), items, shelf.data.n_items
+        )
+        columns.append(titles)
     return columns[0].to_frame().hstack(columns[1:])  # quicker than `pl.DataFrame`
+
+
+def _texts(at: Callable[[np.ndarray], pl.Series], rows: np.ndarray, n_distinct: int) -> pl.Series:
+    """`at(rows)`. In a long column, each text goes through Python only once."""
+    return at(rows) if len(rows) <= n_distinct else at(np.arange(n_distinct)).gather(rows)

@@ -49,7 +49,7 @@ def _in_full(
         part = queries.between(start, stop)
         return scorer.score(part, rules.eligible), part.log.sizes > 0, None if repeats else part.log
 
-    return rank(len(queries), n, rules, block, exclude, sparse=getattr(scorer, "sparse", False))
+    return rank(len(queries), n, rules, block, exclude, 1 if getattr(scorer, "sparse", False) else None)
 
 
 def _shortlisted(
@@ -64,7 +64,7 @@ def _shortlisted(
         ceilings[start:stop] = np.where(scored, above, -np.inf)
         return scores, scored, None if repeats else part.log
 
-    lists = rank(len(queries), n, rules, block, exclude, sparse=True)
+    lists = rank(len(queries), n, rules, block, exclude, 1)
     if len(unsure := np.flatnonzero(np.nan_to_num(lists.scores[:, -1], nan=-np.inf) < ceilings)):
         again = _in_full(scorer, queries.take(unsure), n, rules, exclude and exclude.take(unsure), repeats)
         lists.items[unsure], lists.scores[unsure] = again
@@ -77,10 +77,12 @@ def rank(
     rules: Rules,
     block: Callable[[int, int], tuple[Scores, np.ndarray, Histories | None]],
     exclude: Histories | None,
-    *,
-    sparse: bool = False,
+    row: int | None = None,
 ) -> Lists:
-    """`block(start, stop)` gives those queries' scores, whether to use each one's, and its barred items."""
+    """`block(start, stop)` gives those queries' scores, whether to use each one's, and its barred items.
+
+    `row` is how many scores to expect of a query, if not one for every item.
+    """
     if not isinstance(n, (int, np.integer)) or n < 1:
         raise InputError(f"The length of a list, {n!r}, must be a whole number from 1.")
     n = min(int(n), len(rules.eligible))
@@ -100,5 +102,5 @@ def rank(
 
     if n_queries == 1:
         return Lists(*make(0, 1))
-    size = block_size(n_queries, 1 if sparse else len(rules.eligible))
+    size = block_size(n_queries, row or len(rules.eligible))
     return Lists(*map(np.concatenate, zip(*run_blocks(make, n_queries, size, "Making lists"), strict=True)))

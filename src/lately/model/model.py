@@ -90,7 +90,7 @@ class Model:
         asked = Asked.of(self.data, users, history)
         barred = asking.exclusions(self.data, asked.ids, exclude, "user")
         lists = self.lists(asked.queries, n, repeats=repeats, again=again, exclude=barred, **filters)
-        return frames.recommended(asked, lists, "again" if again else self.source, self.shelf)
+        return frames.recommended(asked.ids, lists, "again" if again else self.source, self.shelf)
 
     def lists(
         self,
@@ -121,7 +121,11 @@ class Model:
         asked, known = Asked.of(self.data, distinct, history), self.data.events.items
         scorer = self._scorer_for(asked.queries)
         ratings, sources = predict_ratings(scorer, asked.queries, askers, known.rows(items))
-        columns = [asked.column(askers), known.like(items).series("item"), pl.Series("prediction", ratings)]
+        columns = [
+            frames.ids("user", asked.ids, askers),
+            known.like(items).series("item"),
+            pl.Series("prediction", ratings),
+        ]
         return pl.DataFrame([*columns, frames.labels([self.source, *FALLBACKS], sources)])
 
     def neighbors(self, users: Any = None, *, history: Any = None) -> pl.DataFrame:
@@ -134,11 +138,14 @@ class Model:
         def block(start: int, stop: int) -> pl.DataFrame:
             found, columns = finder.neighbors(queries.between(start, stop))
             owners, places = at = np.nonzero(found >= 0)
-            neighbor = self.data.events.users.series("", found[at])
-            rows = {"user": asked.column(owners + start), "rank": places + 1, "neighbor": neighbor}
+            rows = {"user": owners + start, "rank": places + 1, "neighbor": found[at]}
             return pl.DataFrame(rows | {name: values[at] for name, values in columns.items()})
 
-        return pl.concat(run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors"))
+        rows = pl.concat(run_blocks(block, len(queries), block_size(len(queries)), "Listing neighbors"))
+        return rows.with_columns(
+            frames.ids("user", asked.ids, rows["user"].to_numpy()),
+            frames.ids("neighbor", self.data.events.users, rows["neighbor"].to_numpy()),
+        )
 
     def similar(
         self,
@@ -170,15 +177,10 @@ class Model:
             scores.values[names[scores.items] == own] = np.nan  # the same product under another code
             return scores, np.ones(stop - start, bool), None
 
-        owners, ranks, found, scores = rank(len(rows), n, rules, block, barred).flat()
-        if len(rows) and not len(found) and min_shared > 1:
+        lists = rank(len(rows), n, rules, block, barred, min(len(known), 1 << 14))
+        if len(rows) and (lists.items < 0).all() and min_shared > 1:
             log.info(f"No eligible item shares {min_shared} users. A lower --min-shared asks for fewer.")
-        columns = [
-            known.series("item", rows[owners]),
-            pl.Series("rank", ranks),
-            known.series("similar", found),
-        ]
-        return frames.titled([*columns, pl.Series("score", scores)], self.shelf, found)
+        return frames.similar(rows, lists, self.shelf)
 
     def explain(self, user: Any, item: Any, *, history: Any = None, again: bool = False) -> pl.DataFrame:
         """Why the item scores as it does: `reason, detail, contribution`, which sums to the score.

@@ -19,7 +19,7 @@ class Scores(NamedTuple):
     indptr: np.ndarray  # int64
     items: np.ndarray  # int32
     values: np.ndarray  # float64
-    shared: bool = False  # one row of eligible items, best first, that holds for every query
+    shared: bool = False  # one row, best first, that holds for every query
 
 
 class Reason(NamedTuple):

@@ -1,6 +1,7 @@
 """The steps of an update: checking new events, erasing, and carrying learned tables over."""
 
 import logging
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,13 +41,18 @@ def erased(events: Events, users: Any, items: Any) -> Events:
 
 def carry_over(tables: Tables, old: Events, new: Events) -> dict[str, np.ndarray]:
     """The tables for `new`, whose users and items have other row numbers."""
-    users, items = new.users.rows(old.users.series("")), new.items.rows(old.items.series(""))
+
+    @cache
+    def new_rows(kind: str) -> tuple[np.ndarray, int]:
+        before, after = (old.users, new.users) if kind == "user" else (old.items, new.items)
+        return after.rows(before.series("")), len(after)
+
     carried = {}
     for name, table in tables.items():
         if name.endswith("_items"):
-            table = np.append(items, -1)[table].astype(table.dtype)
+            table = np.append(new_rows("item")[0], -1)[table].astype(table.dtype)
         if name.startswith(("user_", "item_")):
-            rows, size = (users, len(new.users)) if name.startswith("user_") else (items, len(new.items))
+            rows, size = new_rows(name.partition("_")[0])
             moved = np.full((size, *table.shape[1:]), -1 if name.endswith("_items") else 0, table.dtype)
             moved[rows[rows >= 0]] = table[rows >= 0]
             table = moved
