@@ -73,6 +73,7 @@ class Ids:
 
     @classmethod
     def encode_sliced(cls, column: pl.Series, *, from_text: bool = False) -> tuple["Ids", Sliced]:
+        """As `encode`, with each row looked up only when it is needed."""
         if column.dtype.is_integer():
             values, codes, rows = numbered(column)
             return cls(values), Sliced(codes, rows)

@@ -14,6 +14,7 @@ from lately.events.histories import Histories
 from lately.events.ids import Ids
 from lately.events.sliced import Sliced
 from lately.kernels.rows import count
+from lately.wording import counted
 
 MAX_EVENTS = 2**31 - 1
 _COLUMNS = {"rating": "ratings", "weight": "weights", "quantity": "quantities"}
@@ -64,10 +65,10 @@ class Events:
         if events.ledger is None:
             return events
         is_return = log.column("quantities") < 0
-        returns = np.count_nonzero(is_return)
+        returns = int(is_return.sum())
         undone = len(log.select(~is_return).pair_pointers()) - len(events.log.pair_pointers())
         note = (
-            f"Took {returns:,} return{'s' * int(returns != 1)} off the purchases; "
+            f"Took {counted(returns, 'return')} off the purchases; "
             f"{undone:,} pairs of user and item net to nothing."
         )
         return replace(events, notes=(*notes, note))

@@ -4,13 +4,17 @@ import numpy as np
 
 from lately.kernels.jit import kernel
 
+_ZERO, _NINE, _PLUS, _MINUS, _QUOTE, _SPACE, _TAB, _NEWLINE = np.frombuffer(b'09+-" \t\n', np.uint8)
+
 
 @kernel
 def pads_numbers(text: np.ndarray, separator: int) -> bool:
-    """Whether any field starts as `007`, `+7`, `-0` or ` 7` do, which being read as a number would change."""
-    byte, found = np.uint8, False
+    """Whether any field has a number such as `007`, `+7` or `-0`, which being parsed would change."""
+    edge, found = np.uint8(separator), False
     for at in range(len(text) - 2):  # no branch and only bytes, so that it compiles to vector instructions
         before, first, second = text[at], text[at + 1], text[at + 2]
-        padded = (first <= byte(48)) & ((second >= byte(48)) & (second <= byte(57)) | (first == byte(32)))
-        found |= padded & ((before == byte(separator)) | (before == byte(10)))
+        starts = (before == edge) | (before == _NEWLINE) | (before == _QUOTE)
+        padded = ((first == _ZERO) | (first == _PLUS)) & (second >= _ZERO) & (second <= _NINE)
+        hidden = (first == _SPACE) | (first == _TAB) & (edge != _TAB)
+        found |= starts & (padded | hidden | (first == _MINUS) & (second == _ZERO))
     return found

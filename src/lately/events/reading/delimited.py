@@ -136,9 +136,9 @@ class _File:
         """Whether a quoted value that runs over lines is really a stray quote mark and the rows after it."""
         badly_closed = rf'^([^"]|"")*"[^"{re.escape(self.separator)}]'
         within = pl.col("text").str.contains(badly_closed + "|\t" * (self.separator == "\t"))
-        within &= pl.col("open").shift(fill_value=False)
+        continued = self._lines().filter(pl.col("open").shift(fill_value=False))
         try:
-            return bool(self._lines().select(within.any()).collect(engine="streaming").item())
+            return bool(continued.select(within.any()).collect(engine="streaming").item())
         except pl.exceptions.PolarsError:  # not UTF-8
             return True
 
