@@ -1,5 +1,7 @@
 """The `lately` command."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -73,6 +75,7 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last collection of numba's objects would take a quarter of a short run
     log = logging.getLogger("lately")
     log.addHandler(_Notes())
     log.setLevel(logging.INFO)

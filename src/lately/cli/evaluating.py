@@ -122,6 +122,5 @@ def tune(
 
 
 def _fit_options(fitting: Fitting, deny: Deny) -> dict[str, Any]:
-
     options = {name: value for name, value in given(fitting).items() if name not in ("method", "set")}
     return options | {"deny": ids_in(deny)}

@@ -10,20 +10,16 @@ from lately.events.ids import Ids, Texts
 from lately.model.filters import Shelf
 from lately.model.lists import Lists
 
-_FIRST = np.zeros(1, np.intp)
-
 
 def recommended(users: Ids | None, lists: Lists, source: str, shelf: Shelf) -> pl.DataFrame:
     if len(lists.items) == 1 and lists.items[0, -1] >= 0:  # one full list, where microseconds count
-        items, scores = lists.items[0], lists.scores[0]
-        user = ids("user", users, _FIRST).new_from_index(0, len(items))
+        owners, items, scores = np.zeros(lists.items.size, np.intp), lists.items[0], lists.scores[0]
         rank, sources = _ranks_and_sources(source, np.isnan(scores).tobytes())
     else:
         owners, ranks, items, scores = lists.flat()
-        user, rank = ids("user", users, owners), pl.Series("rank", ranks)
-        sources = labels([source, "trending"], np.isnan(scores))
+        rank, sources = pl.Series("rank", ranks), labels([source, "trending"], np.isnan(scores))
     item, score = ids("item", shelf.data.events.items, items), pl.Series("score", scores, nan_to_null=True)
-    return _titled([user, item, rank, score, sources], shelf, items)
+    return _titled([ids("user", users, owners), item, rank, score, sources], shelf, items)
 
 
 def similar(asked: np.ndarray, lists: Lists, shelf: Shelf) -> pl.DataFrame:
