@@ -40,8 +40,8 @@ def _cosines(
     starts, columns, votes = likes
     kept = 0
     for query, item in enumerate(items):
-        n_met = 0
-        for fan in fans[indptr[query] : indptr[query + 1]]:
+        n_met, own = 0, fans[indptr[query] : indptr[query + 1]]
+        for fan in own if len(own) >= min_shared else own[:0]:
             for at in range(np.uint64(starts[fan]), np.uint64(starts[fan + 1])):
                 column = np.uint32(columns[at])
                 met[np.uint64(n_met)] = column
