@@ -13,9 +13,9 @@ from lately.evaluate.splits import Folds, first_events
 from lately.events.ids import Ids
 from lately.events.reading import Source, parse_time, read
 from lately.events.table import Events
-from lately.model import asking
 from lately.model.data import Givens, Stats
 from lately.model.model import Model
+from lately.model.pairs import distinct
 
 
 class Listed(NamedTuple):
@@ -102,7 +102,7 @@ class Judge:
         if len(answer) and not {"user", "item"} <= set(getattr(answer, "columns", ())):
             raise InputError("`recommend` must give a frame with the columns `user` and `item`.")
         (users, user_places), (items, item_places) = (
-            asking.distinct(answer[name] if len(answer) else []) for name in ("user", "item")
+            distinct(answer[name] if len(answer) else []) for name in ("user", "item")
         )
         places = pl.DataFrame(
             {

@@ -1,10 +1,10 @@
-"""The many ways to name users, histories and pairs, turned into row numbers."""
+"""The many ways to name users and histories, turned into row numbers."""
 
 import logging
 import os
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,11 +12,12 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.histories import Histories
 from lately.events.ids import Ids, id_list, plain_id
-from lately.events.reading import ReadOptions, read, read_pairs
+from lately.events.reading import read
 from lately.events.table import Events
-from lately.kernels.rows import group
 from lately.model.data import Data, check_scale
 from lately.model.queries import Queries
+
+_NAMELESS = {"item", "rating", "time", "timestamp", "type", "event", "quantity"}
 
 
 class Asked(NamedTuple):
@@ -56,55 +57,6 @@ def known_items(known: Ids, items: Sequence[Any]) -> np.ndarray:
     return rows
 
 
-def pairs(source: Any, **options: Unpack[ReadOptions]) -> tuple[Sequence[Any], Sequence[Any]]:
-    """The users and the items of a list of pairs, a frame or a file."""
-    if isinstance(source, Events):
-        source = source.to_frame()
-    if isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], tuple | list):
-        source = [source]
-    if isinstance(source, list | tuple | set | zip | np.ndarray):
-        source = list(source)
-        if all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in source):
-            return [user for user, _ in source], [item for _, item in source]
-        if any(isinstance(pair, int | np.integer) for pair in source):
-            raise InputError("Give pairs, as in [(user, item)]. To bar items for everyone, use `deny`.")
-    frame: Any = read_pairs(source, **options)
-    return frame["user"], frame["item"]
-
-
-def distinct(ids: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray]:
-    """The distinct ids, and the place of each of `ids` among them."""
-    if isinstance(ids, pl.Series) and len(ids):
-        encoded, rows = Ids.encode(ids)
-        return encoded.series(""), rows
-    places: dict[str, int] = {}
-    rows = np.array([places.setdefault(str(plain_id(id_)), len(places)) for id_ in ids], np.int32)
-    return list(places), rows
-
-
-def exclusions(data: Data, asked: Ids | None, exclude: Any, owner: str) -> Histories | None:
-    """For each one asked about, the items that `exclude` pairs with them."""
-    if exclude is None:
-        return None
-    if asked is None:
-        raise InputError("`exclude` pairs users with items, and a history has no user. Use `deny` for it.")
-    owners, items = pairs(exclude) if owner == "user" else _item_pairs(exclude)
-    names, places = distinct(owners)
-    place_of = {str(name): place for place, name in enumerate(names)}
-    indptr, order = group(places, len(names))
-    rows = data.events.items.rows(items)[order]
-    wanted = np.array([place_of.get(str(name), -1) for name in asked.tolist()], np.int32)
-    return Histories(indptr, rows, np.zeros(len(rows), np.int64)).select(rows >= 0).take(wanted)
-
-
-def _item_pairs(source: Any) -> tuple[Sequence[Any], Sequence[Any]]:
-    try:
-        return pairs(source, user_column="item", item_column="similar")
-    except InputError as error:
-        cause = str(error).partition(". ")[0]
-        raise InputError(f"{cause}. Give the columns item and similar, as `similar` writes them.") from None
-
-
 def _is_table(history: Any) -> bool:
     return isinstance(history, Events | os.PathLike | pl.DataFrame | pl.LazyFrame) or hasattr(
         history, "columns"
@@ -116,9 +68,6 @@ def _events_with_users(data: Data, history: Any) -> Events | None:
     if not _is_table(history) or {"item"} <= set(getattr(history, "columns", ())) <= _NAMELESS:
         return None
     return _checked(data, history)
-
-
-_NAMELESS = {"item", "rating", "time", "timestamp", "type", "event", "quantity"}
 
 
 def _one_history(data: Data, history: Any) -> Histories | None:

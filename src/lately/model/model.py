@@ -17,12 +17,13 @@ from lately.events.ids import Ids, id_list, plain_id
 from lately.events.reading import ReadOptions, Source, read
 from lately.events.table import Events
 from lately.kernels.threads import run_blocks
-from lately.model import asking, frames
+from lately.model import frames
 from lately.model.again import Again, learn_again
-from lately.model.asking import Asked
+from lately.model.asking import Asked, known_items
 from lately.model.data import Data, Givens
 from lately.model.filters import Filters, Shelf
 from lately.model.lists import NOTHING, Lists, block_size, rank, user_lists
+from lately.model.pairs import distinct, exclusions, split_pairs
 from lately.model.queries import Queries
 from lately.model.ratings import FALLBACKS, predict_ratings
 from lately.model.scorer import NeighborFinder, Predictor, Reason, Scorer, Scores, Tables
@@ -88,7 +89,7 @@ class Model:
         exclude: pairs of user and item to leave out, such as an earlier result.
         """
         asked = Asked.of(self.data, users, history)
-        barred = asking.exclusions(self.data, asked.ids, exclude, "user")
+        barred = exclusions(self.data, asked.ids, exclude, "user")
         lists = self.lists(asked.queries, n, repeats=repeats, again=again, exclude=barred, **filters)
         return frames.recommended(asked.ids, lists, "again" if again else self.source, self.shelf)
 
@@ -116,9 +117,9 @@ class Model:
             raise InputError(f"{self.method.name} does not predict ratings. Use auto or dynamic-neighbors.")
         if not self.data.events.rated:
             raise InputError("These events have no ratings to predict from. Use `recommend` for lists.")
-        users, items = asking.pairs(pairs, **options)
-        distinct, askers = asking.distinct(users)
-        asked, known = Asked.of(self.data, distinct, history), self.data.events.items
+        users, items = split_pairs(pairs, **options)
+        names, askers = distinct(users)
+        asked, known = Asked.of(self.data, names, history), self.data.events.items
         scorer = self._scorer_for(asked.queries)
         ratings, sources = predict_ratings(scorer, asked.queries, askers, known.rows(items))
         columns = [
@@ -161,13 +162,9 @@ class Model:
         A pair needs `min_shared` users, even if that leaves a list short. `exclude` takes pairs of items.
         """
         known = self.data.events.items
-        rows = (
-            np.arange(len(known), dtype=np.int32)
-            if items is None
-            else asking.known_items(known, id_list(items))
-        )
+        rows = np.arange(len(known), dtype=np.int32) if items is None else known_items(known, id_list(items))
         rules = self.shelf.rules(filters)._replace(fill=NOTHING)
-        barred = asking.exclusions(self.data, Ids(known.values.take(rows)), exclude, "item")
+        barred = exclusions(self.data, Ids(known.values.take(rows)), exclude, "item")
         if min_shared not in self._similar:
             self._similar[min_shared] = SimilarItems(self.data, min_shared)
 
@@ -190,7 +187,7 @@ class Model:
         query = Asked.of(self.data, None if user is None else [plain_id(user)], history).queries
         if len(query) != 1:
             raise InputError("An explanation is for one user. Name one, or give one history.")
-        [row] = asking.known_items(self.data.events.items, [item]).tolist()
+        [row] = known_items(self.data.events.items, [item]).tolist()
         scorer = self._again if again else self.scorer
         if query.log.sizes[0] and row in scorer.score(query, np.arange(self.data.n_items) == row).items:
             reasons = scorer.explain(replace(query, unnamed=self.shelf.denied), row)

@@ -6,7 +6,7 @@ from itertools import islice, repeat
 from typing import Any
 
 from lately.errors import InputError
-from lately.model.asking import exclusions
+from lately.model.pairs import exclusions
 from lately.serve.entries import checked
 from lately.serve.schemas import Act, Filtered, ListOptions, Refusal, SimilarOptions
 from lately.serve.view import View
