@@ -45,7 +45,9 @@ class Folds:
         self.repeats = repeats
         kept = self._kept(events)
         self.timed = in_order(kept)
-        self.events = events if self.timed else kept
+        # A later return or a weightier repeat changes a pair, so such events are worked out anew at each cut.
+        self._anew = self.timed and (events.ledger is not None or events.log.weights is not None)
+        self._events = events if self._anew else kept
         self.order = kept.log.times if self.timed else _shuffled(kept.log, 0)
         if not len(kept) or self.order.min() == self.order.max():
             raise InputError("There are too few events to learn from some and test on others. Give more.")
@@ -61,11 +63,11 @@ class Folds:
 
     def until(self, cut: int) -> Events:
         """The events as they stood then: a later return has not yet undone its purchase."""
-        return self._kept(self.events.until(cut)) if self.timed else self.events.select(self.order <= cut)
+        return self._kept(self._events.until(cut)) if self._anew else self._events.select(self.order <= cut)
 
     def during(self, cut: int, end: int) -> Events:
-        if not self.timed:
-            return self.events.select((self.order > cut) & (self.order <= end))
+        if not self._anew:
+            return self._events.select((self.order > cut) & (self.order <= end))
         known = self.until(end)
         return known.select(known.log.times > cut)
 
