@@ -2,18 +2,20 @@
 
     python benchmarks/serving.py EVENTS [--method auto] [--seconds 5] [--connections 16]
 
-Each request is for the next of the model's users, and the service keeps no answers. The last line repeats
-that once every user has an event that is not yet folded in.
+Each request is for the next of the model's users, and the service keeps no answers. The next line repeats
+that once every user has an event that is not yet folded in. Then the other routes are timed one at a time.
 """
 
 import argparse
 import json
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -50,6 +52,44 @@ def measure(url: str, paths: list[str], folder: Path, seconds: int, connections:
     return figures
 
 
+def send(url: str, body: Any = None) -> float:
+    """One request's milliseconds."""
+    content = None if body is None else json.dumps(body).encode()
+    request, opener = (
+        Request(url, content, {"Content-Type": "application/json"}),
+        build_opener(ProxyHandler({})),
+    )
+    start = time.perf_counter()
+    with opener.open(request, timeout=300) as answer:
+        answer.read()
+    return (time.perf_counter() - start) * 1e3
+
+
+def time_routes(url: str, model: lately.Model, events: list[dict[str, Any]]) -> None:
+    pairs = [
+        (quote(str(event["user"]), safe=""), quote(str(event["item"]), safe="")) for event in events[:20]
+    ]
+    users, allow = [event["user"] for event in events[:1000]], model.items.head(20_000).to_list()
+    routes: dict[str, list[tuple[str, Any]]] = {
+        "similar": [(f"/items/{item}/similar", None) for _, item in pairs],
+        "explanation": [(f"/users/{user}/explanation?item={item}", None) for user, item in pairs],
+        "prediction": [
+            (f"/users/{user}/predictions?item={item}", None) for user, item in pairs if model.predicts
+        ],
+        f"top 10 of {len(allow):,} allowed": [
+            ("/recommendations", {"user": user, "allow": allow}) for user in users[:5]
+        ],
+        f"top 10 for {len(users):,} users": [("/recommendations", {"users": users})] * 3,
+        "post 1 event": [("/events", [event]) for event in events[:20]],
+        f"post {len(events):,} events": [("/events", events)] * 3,
+        "refresh": [("/refresh", {})],
+    }
+    print(f"{'':24}{'first ms':>12}{'p50 ms':>9}")
+    for name, requests in routes.items():
+        if times := [send(url + path, body) for path, body in requests]:
+            print(f"{name:24}{times[0]:12.1f}{statistics.median(times):9.1f}")
+
+
 def address(server: subprocess.Popen[bytes], log: Path) -> str:
     deadline = time.monotonic() + 300
     while not (found := re.search(r"http://\S+", log.read_text())):
@@ -71,7 +111,7 @@ def main(folder: Path) -> None:
     users = model.users.shuffle(0).head(10_000).to_list()
     lists = [f"/users/{quote(str(user), safe='')}/recommendations?n=10" for user in users]
     items = model.items.sample(len(users), with_replacement=True, seed=0)
-    events = json.dumps([{"user": user, "item": item} for user, item in zip(users, items, strict=True)])
+    events = [{"user": user, "item": item} for user, item in zip(users, items, strict=True)]
     command = [sys.executable, "-m", "lately", "serve", "model.lately", "--port=0", "--refresh-every=1e9"]
     with (folder / "log").open("w") as log:
         server = subprocess.Popen([*command, "--store=store.db"], cwd=folder, stderr=log)
@@ -81,12 +121,12 @@ def main(folder: Path) -> None:
         print(f"{'':24}{'requests/s':>12}{'p50 ms':>9}{'p99 ms':>9}{'of /health':>12}")
         for name, paths in {"/health": ["/health"], "top 10": lists, "top 10, live events": lists}.items():
             if "live" in name:
-                post = Request(f"{url}/events", events.encode(), {"Content-Type": "application/json"})
-                build_opener(ProxyHandler({})).open(post, timeout=60).close()
+                send(f"{url}/events", events)
             measure(url, paths, folder, 1, asked.connections)
             rate, p50, p99 = measure(url, paths, folder, asked.seconds, asked.connections)
             health = health or rate
             print(f"{name:24}{rate:12,.0f}{p50:9.2f}{p99:9.2f}{rate / health:12.2f}")
+        time_routes(url, model, events)
     finally:
         server.kill()
         server.wait()
