@@ -1,5 +1,6 @@
 """`trending` and `popular`: the same list for everyone."""
 
+from collections.abc import Callable
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -51,12 +52,19 @@ class _SameForAll:
         self.best_first = self.scores[self.order]
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
-        keep = slice(None) if len(queries) == 1 else eligible[self.order]  # spares each list the barred ones
-        items = self.order[keep]
-        return Scores(np.array([0, len(items)]), items, self.best_first[keep], shared=True)
+        return self._row(slice(None) if len(queries) == 1 else eligible[self.order])
+
+    def for_batch(self, eligible: np.ndarray) -> Callable[[Queries], tuple[Scores, np.ndarray]]:
+        row = self._row(eligible[self.order])
+        return lambda queries: (row, np.full(len(queries), -np.inf))
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
         detail = fans(self.data, item, liked_only=self.liked_only)
         if self.half_life:
             detail += f"; each counts half as much for every {duration(self.half_life)} that passed"
         return [Reason("trending" if self.half_life else "popular", detail + ".", float(self.scores[item]))]
+
+    def _row(self, keep: slice | np.ndarray) -> Scores:
+        """Leaving out the barred items takes a pass over all, and spares each list from skipping them."""
+        items = self.order[keep]
+        return Scores(np.array([0, len(items)]), items, self.best_first[keep], shared=True)
