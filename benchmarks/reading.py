@@ -13,10 +13,7 @@ import numpy as np
 import polars as pl
 from timing import seconds
 
-from lately.events.reading import read
-from lately.events.reading.columns import find_columns
-from lately.events.reading.rows import clean_rows
-from lately.events.reading.sources import open_source
+import lately
 
 SCHEMA = {"user": pl.Int64, "item": pl.Int64, "rating": pl.Float64, "timestamp": pl.Int64}
 
@@ -33,11 +30,6 @@ def random_ratings(rows: int = 20_000_000) -> pl.DataFrame:
     return ratings.with_columns(pl.col("rating") / 2)
 
 
-def checked_rows(path: Path) -> object:
-    """All of `read` but the last step, which numbers the ids and sorts the events into histories."""
-    return clean_rows([(raw, find_columns(raw, {})) for raw in open_source(path, {}, ())], {})
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         given = Path(sys.argv[1]) if len(sys.argv) > 1 else None
@@ -46,13 +38,12 @@ def main() -> None:
             (pl.read_parquet(given) if given else random_ratings()).write_csv(path)
         jobs = {
             "polars.read_csv": lambda: pl.read_csv(path, schema=SCHEMA),
-            "lately.read": lambda: read(path),
-            "  of which parsing and checks": lambda: checked_rows(path),
+            "lately.read": lambda: lately.read(path),
         }
         rounds = [[seconds(job) for job in jobs.values()] for _ in range(8)]
     times = np.median(rounds[1:], axis=0)  # the first round warms up
     for name, taken in zip(jobs, times, strict=True):
-        print(f"{name:<30} {taken:6.2f} s   {times[0] / taken:.2f} times polars' speed")
+        print(f"{name:<16} {taken:6.2f} s   {times[0] / taken:.2f} times polars' speed")
 
 
 if __name__ == "__main__":

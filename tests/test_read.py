@@ -275,6 +275,20 @@ def test_many_events_in_any_order(tmp_path, order, users, items):
     assert found.equals(frame.sort("user", "item", "time", "rating"))
 
 
+@pytest.mark.parametrize("last", [7, 2**40])
+def test_a_long_file_gives_the_types_of_a_short_one(tmp_path, last):
+    (tmp_path / "e.csv").write_text("user,item,title,time\n" + f"1,2,Tea,{T}\n" * 1500 + f"{last},3,Jam,{T}")
+    events = read(tmp_path / "e.csv")
+    assert events.to_frame().row(-1) == (last, 3, WHEN)
+    assert events.to_frame().dtypes[:2] == [pl.Int64, pl.Int64]
+
+
+@pytest.mark.parametrize(("number", "unit"), [(T, None), (T, "s"), (20210314, None), (44269, "excel")])
+def test_times_in_32_bits(number, unit):
+    frame = pl.DataFrame({"user": 1, "item": 2, "time": number}).cast(pl.UInt32)
+    assert read(frame, time_format=unit).to_frame()["time"][0] == (WHEN if number == T else DAY)
+
+
 BAD_ROWS = [
     (f"3,4,five,{T}", 'column "rating": cannot read "five"'),
     (f"3,4,inf,{T}", 'column "rating": cannot read "inf"'),
@@ -282,6 +296,7 @@ BAD_ROWS = [
     ("3,4,5,", 'column "time": the time is missing'),
     ("3,4,5,9999-12-31", '"9999-12-31" is far in the future'),
     (f"3,4,5,{T}000", "far in the future"),
+    ("3,4,5,4000000000", '"4000000000" is far in the future'),
     (f"3,4,4,5,{T}", "4 fields"),
     ("3,4", "4 fields"),
     ("rubbish", "4 fields"),

@@ -76,7 +76,8 @@ class Ids:
         """As `encode`, with each row looked up only when it is needed."""
         if column.dtype.is_integer():
             values, codes, rows = numbered(column)
-            return cls(values), Sliced(codes, rows)
+            narrowed = from_text and column.dtype == pl.UInt32  # only to save memory while reading
+            return cls(values.astype(np.int64) if narrowed else values), Sliced(codes, rows.__getitem__)
         categorical = column.dtype != pl.String and not from_text
         if column.dtype == pl.String:
             column = column.cast(pl.Categorical(pl.Categories.random()))
@@ -85,12 +86,12 @@ class Ids:
         integers = texts.cast(pl.Int64, strict=False)
         if from_text and integers.cast(pl.String).eq_missing(texts).all():
             ids, ranks = cls.encode(integers)
-            return ids, Sliced(codes, ranks[rows])
+            return ids, Sliced(codes, ranks[rows].__getitem__)
         numeric = texts.str.contains(f"^{_INTEGER}$").all()
         strings = texts.to_list()
         order = _numeric_order(strings) if numeric else texts.arg_sort().to_list()
         ids = cls(Texts.of(strings[at] for at in order), numeric, categorical)
-        return ids, Sliced(codes, np.argsort(order).astype(np.int32)[rows])
+        return ids, Sliced(codes, np.argsort(order).astype(np.int32)[rows].__getitem__)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -1,5 +1,6 @@
 """Large polars columns as numpy, without a whole copy: fresh memory costs more than the work done in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +14,16 @@ _BLOCK = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class Sliced:
-    """A column that turns into an array a slice at a time, each value looked up in any `table`."""
+    """A column that turns into an array a slice at a time, by way of `convert`."""
 
     column: pl.Series
-    table: np.ndarray | None = None
+    convert: Callable[[np.ndarray], np.ndarray] = np.asarray
 
     def __len__(self) -> int:
         return len(self.column)
 
     def __getitem__(self, span: slice) -> np.ndarray:
-        values = self.column[span].to_numpy()
-        return values if self.table is None else self.table.take(values)
+        return self.convert(self.column[span].to_numpy())
 
 
 def numbered(column: pl.Series) -> tuple[np.ndarray, pl.Series, np.ndarray]:

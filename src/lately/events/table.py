@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.catalog import Catalog
-from lately.events.histories import Histories
+from lately.events.histories import SECOND, Histories
 from lately.events.ids import Ids
 from lately.events.sliced import Sliced
 from lately.kernels.rows import count
@@ -44,17 +45,18 @@ class Events:
         event_weights: Mapping[str, float] | None = None,
         notes: Sequence[str] = (),
     ) -> "Events":
-        """From clean columns `user`, `item`, and any of `time` (µs), `rating`, `weight` and `quantity`."""
+        """From clean `user`, `item`, and any of `time` (see `tick`), `rating`, `weight` and `quantity`."""
         if len(frame) > MAX_EVENTS:
             raise InputError(f"One model holds {MAX_EVENTS:,} events at most. Use fewer, or lately.spark.")
         users, user_rows = Ids.encode_sliced(frame["user"], from_text="user" in text_ids)
         items, item_rows = Ids.encode_sliced(frame["item"], from_text="item" in text_ids)
         timed = "time" in frame.columns
+        times = frame["time"] if timed else pl.zeros(len(frame), pl.Int64, eager=True)
         log = Histories.build(
             len(users),
             user_rows,
             item_rows,
-            times=Sliced(frame["time"]) if timed else np.zeros(len(frame), np.int64),
+            times=Sliced(times, partial(np.multiply, np.int64(tick(times)))),
             **{
                 ours: Sliced(frame[name].cast(pl.Float64))
                 for name, ours in _COLUMNS.items()
@@ -164,6 +166,11 @@ class Events:
         items, item_rows = self.items.keep(count(log.items, len(self.items)) > 0)
         log = log.relabel(len(users), user_rows, item_rows)
         return replace(self, users=users, items=items, log=log, notes=(), ledger=None)
+
+
+def tick(times: pl.Series) -> int:
+    """The microseconds in a column's unit. Unix seconds may stay as UInt32, which spares a large copy."""
+    return SECOND if times.dtype == pl.UInt32 else 1
 
 
 def moment(time: int | np.integer[Any]) -> datetime:

@@ -31,8 +31,13 @@ _SURPLUS = "\x1fsurplus"
 # What a database's shell or Markdown draws around a table: rules, and a count of the rows.
 _RULE = r"[+|:=,\t ]*+---[-+|:=,\t ]*+"
 _FRAME = re.compile(rf"(?m)^({_RULE}|\(\d+ rows?( affected)?\)|\d+ rows? (in set|selected).*)\r?$")
-_WHOLE, _REAL = ("^(0|[1-9][0-9]*)$", pl.Int64()), (r"^-?[0-9]+(\.[0-9]+)?$", pl.Float64())
-_PLAIN = {"user": _WHOLE, "item": _WHOLE, "time": _WHOLE, "rating": _REAL, "quantity": _REAL}
+# Roles, what their opening values all look like, and the type to parse them as. The last that fits counts.
+_PLAIN = [
+    (("rating", "quantity"), r"-?[0-9]+(\.[0-9]+)?", pl.Float64()),
+    ((*IDS, "time"), "0|[1-9][0-9]*", pl.Int64()),
+    (IDS, "0|[1-9][0-9]{0,7}", pl.UInt32()),  # half the memory, with room for ids to grow
+    (("time",), "1?[0-9]{9}", pl.UInt32()),
+]
 
 
 def read_delimited(name: str, data: Data, options: ReadOptions) -> Raw:
@@ -146,9 +151,10 @@ class _File:
         """The columns that open with plain numbers. Parsing them as such takes half the time."""
         return {
             columns[role]: kind
-            for role, (pattern, kind) in _PLAIN.items()
+            for roles, pattern, kind in _PLAIN
+            for role in roles
             if role in columns and not (padding and role in IDS)
-            if self.head[columns[role]].str.contains(pattern).all()
+            if self.head[columns[role]].str.contains(f"^({pattern})$").all()
         }
 
     def _load(

@@ -15,7 +15,7 @@ from lately.events.reading.options import ReadOptions, Source
 from lately.events.reading.rows import clean_rows
 from lately.events.reading.sources import open_source
 from lately.events.reading.values import mark_of_unrated
-from lately.events.table import Events
+from lately.events.table import Events, tick
 from lately.wording import counted, quoted
 
 log = logging.getLogger("lately")
@@ -80,7 +80,7 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
         notes.append(f"No rating in {counted(unrated, 'row')}.")
     if "time" not in frame.columns:
         notes.append("No time column, so all events count as equally recent.")
-    elif frame["time"].head(1000).is_between(0, 365 * DAY).all() and (frame["time"] < 365 * DAY).all():
+    elif all(t.is_between(0, 365 * DAY // tick(t)).all() for t in (frame["time"][:1000], frame["time"])):
         notes.append("The times are small numbers, taken as seconds. If not so, give --time-column none.")
     events = Events.from_frame(
         frame.drop("event", "title", "category", strict=False),

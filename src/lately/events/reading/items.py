@@ -88,7 +88,7 @@ def _tidy(column: pl.Series) -> pl.Series:
 
 def _catalog(rows: pl.DataFrame, category_name: str) -> Catalog:
     title = _tidy(rows["title"]) if "title" in rows.columns else pl.lit(None, pl.String)
-    frame = rows.select("item", title=title)
+    frame = rows.select("item", title=title).cast({pl.UInt32: pl.Int64})
     if "category" in rows.columns:
         names = rows["category"]
         if names.dtype == pl.List(pl.List(str)):

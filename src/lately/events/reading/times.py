@@ -1,4 +1,4 @@
-"""Times in any usual spelling, as microseconds since 1970 in UTC."""
+"""Times in any usual spelling, as a column of time since 1970 in UTC. `tick` gives its unit."""
 
 import time
 from datetime import date, datetime
@@ -11,6 +11,7 @@ from lately.events.reading.frames import series
 from lately.events.reading.layouts import ORDERS, AmbiguousDate, layout_of, parse, parse_any, respelled
 from lately.events.reading.values import Faults, as_numbers, cleaned, ungrouped
 from lately.events.sliced import span
+from lately.events.table import tick
 from lately.wording import quoted
 
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
@@ -45,9 +46,9 @@ def read_times(column: pl.Series, time_format: str | None, from_text: bool, faul
         faults.add(blank, "time", "the time is missing. Fill it in, or ignore times with --time-column none")
         faults.add(times.is_null() & ~blank, "time", "cannot read {} as a time. " + _FIX)
     # A week allows for zones and clocks. Where much of the data lies ahead, such as bookings, a year does.
-    now = int(time.time()) * SECOND
-    if (ahead := times > now + 7 * DAY).any():
-        late = ahead if ahead.sum() * 100 < len(times) else times > now + 366 * DAY
+    week, year = ((int(time.time()) * SECOND + days * DAY) // tick(times) for days in (7, 366))
+    if (ahead := times > week).any():
+        late = ahead if ahead.sum() * 100 < len(times) else times > year
         faults.add(late, "time", "{} is far in the future, and would make all else look old. Correct it")
     return times
 
@@ -130,7 +131,7 @@ def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.S
     real = numbers.dtype.is_float()
     if real:
         numbers = numbers.cast(pl.Float64).set(~numbers.is_finite(), None)
-    else:
+    elif numbers.dtype != pl.UInt32:
         numbers = numbers.cast(pl.Int64, strict=False)
     if not numbers.count():
         return numbers.cast(pl.Int64)
@@ -153,10 +154,12 @@ def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.S
     if low * scale < -3e16 or high * scale > 2.5e17:  # outside the years 1020 to 9892
         numbers = numbers.set(numbers < -3e16 / scale, None).clip(upper_bound=int(2.5e17 / max(scale, 1)))
     if unit == "excel":  # a day's fraction is good to a second
-        return ((numbers - _EXCEL_1970) * 86_400.0).round().cast(pl.Int64) * SECOND
+        return ((numbers.cast(pl.Float64) - _EXCEL_1970) * 86_400.0).round().cast(pl.Int64) * SECOND
     if real:
         return (numbers * scale).round().cast(pl.Int64, strict=False)
-    return numbers // 1000 if unit == "ns" else numbers * int(scale)
+    if numbers.dtype == pl.UInt32 and scale == SECOND:
+        return numbers
+    return numbers.cast(pl.Int64) // 1000 if unit == "ns" else numbers.cast(pl.Int64) * int(scale)
 
 
 def _middle(numbers: pl.Series) -> float:
