@@ -105,6 +105,7 @@ def test_a_loaded_model_gives_the_same(model, tmp_path):
     model.save(tmp_path / "model")
     loaded = lately.load(tmp_path / "model")
     assert loaded.method == model.method
+    assert loaded.data.derived.keys() == model.data.derived.keys()  # nothing was built anew
     same(loaded.recommend(), model.recommend())
     same(loaded.similar(), model.similar())
     if model.predicts:

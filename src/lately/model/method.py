@@ -38,7 +38,9 @@ class FitOptions(ReadOptions, total=False):
     """Select everyone's neighbors now, and keep them in the model."""
 
 
-class Method(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
+class Method(
+    BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, validate_default=True
+):
     name: ClassVar[str]
     source: ClassVar[str] = ""
     """What the `source` column says of the method's own rows, where that is not its name."""
