@@ -6,7 +6,7 @@ import numpy as np
 
 from lately.kernels.formulas import OFTEN_ONE, Sums, may_reach, relation
 from lately.kernels.jit import inlined
-from lately.kernels.machine import lowest_bit, swap
+from lately.kernels.machine import lowest_bit, prefetch, release, swap
 from lately.kernels.tiles import PADDING, Tiles
 from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
 from lately.kernels.vectors import lane, like, load
@@ -70,6 +70,8 @@ def contend(
         other = base + at
         if other == own or (mode == BOTH_WAYS and other > own):
             continue
+        if for_them >> at & 1:
+            fetch(heaps, other)
         pair = lane(n, at), lane(ab, at), lane(aa, at), lane(bb, at)
         if for_me >> at & 1:
             value = relation(formula, pair, size, float(tiles.sizes[other]))
@@ -80,6 +82,15 @@ def contend(
         if for_them >> at & 1:
             value = relation(formula, (pair[0], pair[1], pair[3], pair[2]), float(tiles.sizes[other]), size)
             offer(formula, heaps, other, tiles.users[own], value)
+
+
+@inlined
+def fetch(heaps: Heaps, heap: int) -> None:
+    """Start loading a heap's upper levels, so that an offer does not wait for one after the other."""
+    k = heaps.keys.shape[1]
+    for at in range(heap * k, heap * k + min(k, 128), 8):
+        prefetch(heaps.keys, at)
+        prefetch(heaps.values, at)
 
 
 @inlined
@@ -95,4 +106,4 @@ def offer(formula: int, heaps: Heaps, heap: int, user: int, value: float) -> Non
         heaps.floors[heap] = values[0] ** 2 * (1 - 1e-5)  # room for float32's rounding
         if formula in OFTEN_ONE and np.float32(values[0]) == 1:
             heaps.last_rows[heap] = row_of(keys[0])
-    swap(heaps.locks, heap, np.int32(0))
+    release(heaps.locks, heap)

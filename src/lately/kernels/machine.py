@@ -56,6 +56,16 @@ swap, fetch_add = _atomic("xchg"), _atomic("add")
 
 
 @intrinsic
+def release(typing: Any, locks: Any, at: Any) -> Any:
+    """Set a lock to 0, after all that was written under it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store_atomic(INT(0), address(context, builder, signature, args), "release", 4)
+
+    return types.void(locks, at), generate
+
+
+@intrinsic
 def float32_bits(typing: Any, value: Any) -> Any:
     """The bits of `value` rounded to float32, as an int32."""
 

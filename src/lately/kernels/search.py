@@ -12,14 +12,14 @@ from lately.kernels.rows import Rows, entries_of, group
 from lately.kernels.sweep import checker, roughen, sweeper
 from lately.kernels.threads import run_at_once, run_blocks, thread_count
 from lately.kernels.tiles import TILE, Tiles, rows_by_position
-from lately.kernels.top import EMPTY, rows_of, sort_heaps
+from lately.kernels.top import EMPTY, list_heaps, rows_of
 from lately.kernels.vectors import ROUGH_LANES, aligned
 from lately.kernels.walk import room_for, walker
 
 _STEPS_FOR_THREADS = 200_000  # fewer are done before threads would have started
 _STEPS_A_VECTOR = ROUGH_LANES // 16  # what adding one item for a strip costs the sweep, in steps of the walk
 _SPARE = 8  # candidates on the sweep's shortlist, beyond those asked for
-_BLOCK = 1 << 14  # entries that are walked together
+_BLOCK = 1 << 12  # entries that are walked together, few enough that their heaps stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,7 @@ class Search:
         """For a block of queries. `users` holds each one's own row, which it must not find, or -1."""
         heaps = self._heaps(len(users), k)
         self._walk(self._block(queries, self._positions(users)), heaps, BEST)
-        sort_heaps(heaps.keys, heaps.values)
-        return rows_of(heaps.keys), heaps.values
+        return _listed(heaps, np.arange(len(users), dtype=np.int32))
 
     def every(self, queries: Rows, users: np.ndarray) -> np.ndarray:
         """Each query's relation to every user, 0 where there is none. Keep the block small."""
@@ -53,8 +52,8 @@ class Search:
             self._check(everyone, self._shortlists(*rough, k + _SPARE, label), heaps)
         else:  # the least busy first: they tend to score highest, so that fewer later pairs enter a heap
             self._walk_for(everyone, everyone.own[::-1].copy(), heaps, BOTH_WAYS, label)
-        run_blocks(lambda a, b: sort_heaps(heaps.keys[a:b], heaps.values[a:b]), self._n_users, 4096)
-        return rows_of(heaps.keys)[self.tiles.positions], heaps.values[self.tiles.positions]
+        del everyone
+        return _listed(heaps, self.tiles.users[: self._n_users])
 
     def break_even(self, k: int) -> float:
         """The share of all users above which `best_for_all` is quicker than asking for just those."""
@@ -148,6 +147,13 @@ class Search:
         # Whoever is not on a shortlist lies under its lowest bound. Where that could still count, walk.
         unsure = np.flatnonzero(heaps.keys[:, 0] < shortlists[:, 0]).astype(np.int32)
         self._walk_for(everyone, unsure, heaps, BEST, "Settling ties")
+
+
+def _listed(heaps: Heaps, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    keys, values = heaps.keys, heaps.values
+    out = np.empty(keys.shape, np.int32), np.empty(keys.shape)
+    run_blocks(lambda a, b: list_heaps(keys[a:b], values[a:b], places[a:b], *out), len(keys), 4096)
+    return out
 
 
 def _share_out(work: Callable[[int, int], None], costs: np.ndarray, size: float, label: str) -> None:

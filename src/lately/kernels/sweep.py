@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from lately.kernels.contest import BOTH_WAYS, Block, Heaps, contend, offer
+from lately.kernels.contest import BOTH_WAYS, Block, Heaps, contend, fetch, offer
 from lately.kernels.formulas import CORRELATIONS, COUNTS, TIMED, Sums, at_most, relation, step
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import prefetch, unsigned
@@ -142,9 +142,7 @@ def _fetch(formula: int, everyone: Block, heaps: Heaps, query: int) -> None:
     for at in range(start, min(start + 256, everyone.indptr[query + 1]), 8):
         prefetch(everyone.items, at)
         prefetch(everyone.values, at)
-    for at in range(0, heaps.keys.shape[1], 8):
-        prefetch(heaps.keys, query * heaps.keys.shape[1] + at)
-        prefetch(heaps.values, query * heaps.keys.shape[1] + at)
+    fetch(heaps, query)
 
 
 @inlined

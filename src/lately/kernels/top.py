@@ -53,9 +53,15 @@ def sort_heap(keys: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def sort_heaps(keys: np.ndarray, values: np.ndarray) -> None:
-    for row in range(len(keys)):
-        sort_heap(keys[row], values[row])
+def list_heaps(
+    keys: np.ndarray, values: np.ndarray, places: np.ndarray, out_rows: np.ndarray, out_values: np.ndarray
+) -> None:
+    """Sort each heap, and write its rows and values at its place in the results."""
+    for heap, place in enumerate(places):
+        sort_heap(keys[heap], values[heap])
+        for rank, key in enumerate(keys[heap]):
+            out_rows[place, rank] = -1 if key == EMPTY else row_of(key)
+            out_values[place, rank] = values[heap, rank]
 
 
 def best_first(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
