@@ -1,6 +1,7 @@
 """Time lately beside its peers, and print the table of ratios. Keep the machine idle meanwhile.
 
     python benchmarks/speed.py FOLDER
+    python benchmarks/speed.py FILE      only the searches for all users and all items, on this Parquet file
 
 FOLDER holds ml-20m.parquet and ml-1m.parquet, with the columns user, item, rating and timestamp and with
 integer ids from 1. The peers are installed into an environment of their own, unless LATELY_PEERS names
@@ -21,6 +22,7 @@ from timing import seconds
 HERE = Path(__file__).parent
 COMMAND = Path(sys.executable).with_name("lately")
 DATA = Path(os.environ.get("LATELY_DATA", HERE.parent.parent / "shared" / "data"))
+PAPERS = "dynamic-neighbors", "time-usercf"
 PEERS = ["similaripy", "implicit", "scikit-surprise", "lenskit", "polars", "pyarrow"]
 
 
@@ -56,25 +58,35 @@ def show(label, ours, peer, theirs, memory=None):
     )
 
 
-def main(folder):
-    large, small = folder / "ml-20m.parquet", folder / "ml-1m.parquet"
-    similaripy, lenskit = job("peers", "similaripy", large), job("peers", "lenskit", large)
+def searches(path):
+    """Show the lines that similaripy is the peer of, and return our times."""
+    peer, ours = (
+        job("peers", "similaripy", path),
+        {name: job("ours", "neighbors", path, name) for name in PAPERS},
+    )
     print("| job | lately | peak memory | peer | its time | ratio |\n|---|---|---|---|---|---|")
-    for name in ("dynamic-neighbors", "time-usercf"):
-        ours = job("ours", "neighbors", large, name)
+    for name, times in ours.items():
         show(
             f"`{name}`, all users' neighbors",
-            ours["neighbors"],
+            times["neighbors"],
             "similaripy",
-            similaripy["neighbors"],
-            ours["GB"],
+            peer["neighbors"],
+            times["GB"],
         )
+    items = job("ours", "item_knn", path)
+    show("`item-knn`, fit on every pair", items["fit"], "similaripy", peer["item fit"], items["GB"])
+    return ours, items
+
+
+def main(folder):
+    large, small = folder / "ml-20m.parquet", folder / "ml-1m.parquet"
+    (papers, items), lenskit = searches(large), job("peers", "lenskit", large)
+    show(
+        "`item-knn`, all users' top 10", items["lists"], "implicit", job("peers", "implicit", large)["lists"]
+    )
+    for name, ours in papers.items():
         show(f"`{name}`, one user's top 10", ours["query"], "LensKit UserKNN", lenskit["query"])
         show(f"`{name}`, file to model", ours["fit"], "LensKit data set", lenskit["build"])
-    ours = job("ours", "item_knn", large)
-    show("`item-knn`, fit on every pair", ours["fit"], "similaripy", similaripy["item fit"], ours["GB"])
-    show("`item-knn`, fit on liked pairs (default)", ours["default"], "the same", similaripy["item fit"])
-    show("`item-knn`, all users' top 10", ours["lists"], "implicit", job("peers", "implicit", large)["lists"])
     ours, surprise = job("ours", "baselines", small), job("peers", "surprise", small)
     show(
         "`user-knn`, fit and 200,000 predictions (1M)", ours["knn"], "Surprise KNNWithMeans", surprise["knn"]
@@ -100,4 +112,5 @@ def main(folder):
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    given = Path(sys.argv[1])
+    (main if given.is_dir() else searches)(given)

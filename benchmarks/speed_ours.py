@@ -23,17 +23,19 @@ def one_user(model):
 
 
 def neighbors(path, name):
-    lately.fit(pl.scan_parquet(path).head(500_000), name, store_neighbors=True)
+    dense = pl.scan_parquet(path).head(500_000).with_columns(pl.col("item") % 100)
+    lately.fit(dense, name, store_neighbors=True)  # loads the sweep's compiled code
     model, fit = fitted(path, name)
     return {"fit": fit, "query": one_user(model), "neighbors": seconds(model.neighbors)}
 
 
 def item_knn(path):
     """By default it counts only liked pairs. With `liked=0` it counts every pair, as the peers do."""
-    events, models = lately.read(path), []
-    default = warm(lambda: lately.ItemKNN(k=100).fit(events).recommend(1))
+    events = lately.read(path)
+    lately.ItemKNN(k=100).fit(events, liked=0).recommend(1)
+    models = []
     fit = seconds(lambda: models.append(lately.ItemKNN(k=100).fit(events, liked=0)))
-    return {"default": default, "fit": fit, "lists": seconds(models[0].recommend)}
+    return {"fit": fit, "lists": seconds(models[0].recommend)}
 
 
 def auto(path):
