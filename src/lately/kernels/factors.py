@@ -11,7 +11,7 @@ from numba import types
 
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import INT, intrinsic, prefetch
-from lately.kernels.vectors import _pick, _Vector, aligned, load, store
+from lately.kernels.vectors import Vector, aligned, load, pick, store
 
 _LANES = 16
 _AHEAD = 8  # ratings; in a random order, every row comes from far memory
@@ -34,7 +34,7 @@ class Side(NamedTuple):
 
 @intrinsic
 def _zeros(typing: Any) -> Any:
-    kind = _Vector(types.float32, _LANES)
+    kind = Vector(types.float32, _LANES)
     return kind(), lambda context, *_: context.get_constant_null(kind)
 
 
@@ -43,7 +43,7 @@ def _total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         [sums] = args
         while half := sums.type.count // 2:
-            sums = builder.fadd(*(_pick(builder, sums, sums, range(at, at + half)) for at in (0, half)))
+            sums = builder.fadd(*(pick(builder, sums, sums, range(at, at + half)) for at in (0, half)))
         return builder.extract_element(sums, INT(0))
 
     return types.float32(vector), generate

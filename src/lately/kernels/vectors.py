@@ -32,35 +32,35 @@ def aligned(size: int, dtype: type) -> np.ndarray:
     return room[skip : skip - 64].view(dtype)
 
 
-class _Vector(types.Type):  # type: ignore[misc]
+class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"vector({dtype}, {lanes})")
 
 
-@register_model(_Vector)
+@register_model(Vector)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: Any, kind: Vector) -> None:
         super().__init__(
             manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes)
         )
 
 
 def _widest(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, _Vector)), types.float64)
+    return next((kind for kind in kinds if isinstance(kind, Vector)), types.float64)
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+def pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     """A vector of these lanes, counted through `first` and on through `second`."""
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT, len(lanes)), list(lanes)))
 
 
 def _as(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
-    if kind == wanted or not isinstance(wanted, _Vector):
+    if kind == wanted or not isinstance(wanted, Vector):
         return context.cast(builder, value, kind, wanted)
     number = context.cast(builder, value, kind, wanted.dtype)
     first = builder.insert_element(context.get_value_type(wanted)(ir.Undefined), number, INT(0))
-    return _pick(builder, first, first, [0] * wanted.lanes)
+    return pick(builder, first, first, [0] * wanted.lanes)
 
 
 def _lanewise(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -96,16 +96,16 @@ def _comparison(sign: str) -> Callable[..., Any]:
 
 
 def _define_unary(function: Any, build: Callable[..., Any]) -> None:
-    type_callable(function)(lambda context: lambda a: a if isinstance(a, _Vector) else None)
-    lower_builtin(function, _Vector)(_lanewise(build))
+    type_callable(function)(lambda context: lambda a: a if isinstance(a, Vector) else None)
+    lower_builtin(function, Vector)(_lanewise(build))
 
 
 def _define_binary(function: Any, build: Callable[..., Any], result: Any = None) -> None:
     def typer(a: Any, b: Any) -> Any:
-        return result or _widest(a, b) if isinstance(_widest(a, b), _Vector) else None
+        return result or _widest(a, b) if isinstance(_widest(a, b), Vector) else None
 
     type_callable(function)(lambda context: typer)
-    for kinds in list(product((_Vector, types.Number), repeat=2))[:-1]:
+    for kinds in list(product((Vector, types.Number), repeat=2))[:-1]:
         lower_builtin(function, *kinds)(_lanewise(build))
 
 
@@ -121,12 +121,12 @@ _define_binary(operator.ge, _comparison(">="), types.int64)
 
 @intrinsic
 def rough_zeros(typing: Any) -> Any:
-    return _Vector(types.float32, ROUGH_LANES)(), _zeros
+    return Vector(types.float32, ROUGH_LANES)(), _zeros
 
 
 @intrinsic
 def exact_zeros(typing: Any) -> Any:
-    return _Vector(types.float64, EXACT_LANES)(), _zeros
+    return Vector(types.float64, EXACT_LANES)(), _zeros
 
 
 def _zeros(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -191,11 +191,11 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 @intrinsic
 def load_fours(typing: Any, array: Any, at: Any) -> Any:
     """Records of four float64 from `at`, as a vector for each field."""
-    result = types.UniTuple(_Vector(types.float64, EXACT_LANES), 4)
+    result = types.UniTuple(Vector(types.float64, EXACT_LANES), 4)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         _, records = _load(context, builder, signature, args, 4 * EXACT_LANES)
-        fields = [_pick(builder, records, records, range(field, 4 * EXACT_LANES, 4)) for field in range(4)]
+        fields = [pick(builder, records, records, range(field, 4 * EXACT_LANES, 4)) for field in range(4)]
         return context.make_tuple(builder, result, fields)
 
     return result(array, at), generate
@@ -209,8 +209,8 @@ def add_products(typing: Any, array: Any, at: Any, a: Any, b: Any) -> Any:
         place, sums = _load(context, builder, signature, args, 4)
         ones = sums.type([1.0] * 4)
         mine, theirs = (builder.insert_element(ones, number, INT(1)) for number in args[2:])
-        mine, theirs = _pick(builder, mine, mine, [0, 1, 1, 1]), _pick(builder, theirs, theirs, [1] * 4)
-        factors = (_pick(builder, mine, theirs, lanes) for lanes in ([0, 1, 2, 7], [0, 5, 2, 7]))
+        mine, theirs = pick(builder, mine, mine, [0, 1, 1, 1]), pick(builder, theirs, theirs, [1] * 4)
+        factors = (pick(builder, mine, theirs, lanes) for lanes in ([0, 1, 2, 7], [0, 5, 2, 7]))
         builder.store(_llvm("fmuladd")(builder, *factors, sums), place, align=8)
 
     return types.void(array, at, types.float64, types.float64), generate
