@@ -41,9 +41,7 @@ class Judge:
         self.fitting = {name: options.pop(name, None) for name in ("scale", "liked", "deny")}
         events = read(source, **options)
         if now is not None:
-            if not events.timed:
-                raise InputError("These events have no times, so there is no `now` to set. Leave it out.")
-            events = events.until(parse_time(now))
+            events = events.as_of(parse_time(now))
         self.events, self.n, self.folds = events, n, Folds(events, repeats=repeats)
         # Only the judge knows the whole data's scale. A model sees its own fold's.
         pairs = events.log.latest() if repeats else first_events(events).log

@@ -114,6 +114,12 @@ class Events:
         raw = self._raw()
         return raw.select(raw.log.times <= time)._settled()
 
+    def as_of(self, now: int) -> "Events":
+        """`until` a time that the user chose."""
+        if not self.timed:
+            raise InputError("These events have no times, so there is no `now` to set. Leave it out.")
+        return self.until(now)
+
     def during(self, after: int, until: int | None = None) -> "Events":
         """The events later than `after`, up to and including `until`, for `plus` to add to earlier ones."""
         raw = self._raw()

@@ -91,9 +91,7 @@ class Method(
         ):
             raise InputError(f"No rating reaches {liked:g}, so nothing would be liked. Give a lower --liked.")
         if givens.now is not None:
-            if not events.timed:
-                raise InputError("These events have no times, so there is no `now` to set. Leave it out.")
-            events = events.until(givens.now)
+            events = events.as_of(givens.now)
         model = Model.learned(self, events, givens)
         return model.with_stored_neighbors() if store else model
 

@@ -47,7 +47,6 @@ class Model:
         self.shelf = Shelf(data, givens.deny, trend(data, method.fill_half_life(data)).order)
         self.source = method.source or method.name
         self._finder = self.scorer if isinstance(self.scorer, NeighborFinder) else None
-        self._similar: dict[int, SimilarItems] = {}
 
     @classmethod
     def learned(cls, method: "Method", events: Events, givens: Givens) -> "Model":
@@ -165,11 +164,14 @@ class Model:
         rows = np.arange(len(known), dtype=np.int32) if items is None else known_items(known, id_list(items))
         rules = self.shelf.rules(filters)._replace(fill=NOTHING)
         barred = exclusions(self.data, Ids(known.values.take(rows)), exclude, "item")
-        if min_shared not in self._similar:
-            self._similar[min_shared] = SimilarItems(self.data, min_shared)
+        if not isinstance(min_shared, int | np.integer) or min_shared < 1:
+            raise InputError(
+                f"The users that a pair must share, {min_shared!r}, must be a whole number from 1."
+            )
+        similar, names = self._similar, self.shelf.namesakes
 
         def block(start: int, stop: int) -> tuple[Scores, np.ndarray, None]:
-            scores, names = self._similar[min_shared].score(rows[start:stop]), self.shelf.namesakes
+            scores = similar.score(rows[start:stop], int(min_shared))
             own = np.repeat(names[rows[start:stop]], np.diff(scores.indptr))
             scores.values[names[scores.items] == own] = np.nan  # the same product under another code
             return scores, np.ones(stop - start, bool), None
@@ -247,6 +249,10 @@ class Model:
     @cached_property
     def _again(self) -> Scorer:
         return Again(self.data, self.tables)
+
+    @cached_property
+    def _similar(self) -> SimilarItems:
+        return SimilarItems(self.data)
 
     def _require_neighbors(self) -> NeighborFinder:
         if self._finder is None:

@@ -8,7 +8,6 @@ item leads to what sells now, and not the other way round.
 
 import numpy as np
 
-from lately.errors import InputError
 from lately.events.histories import Histories
 from lately.kernels.formulas import OVERLAP, WEIGHTED_OVERLAP
 from lately.kernels.rows import entries_of, gather, group
@@ -53,21 +52,20 @@ class SimilarItems:
     A rare item's few users may be a fluke, so each |N| counts `_DOUBT` more.
     """
 
-    def __init__(self, data: Data, min_shared: int) -> None:
-        if not isinstance(min_shared, int | np.integer) or min_shared < 1:
-            raise InputError(
-                f"The users that a pair must share, {min_shared!r}, must be a whole number from 1."
-            )
-        self.min_shared: int = min(int(min_shared), data.n_users + 1)
+    def __init__(self, data: Data) -> None:
         likes = _Likes(data, data.stats.span / 4)
         self.likes: _Likes = likes
         sizes = np.diff(likes.indptr)
         likes.votes /= np.repeat(1 + sizes * data.n_users / max(len(likes.items), 1), sizes)
         self.sizes: np.ndarray = np.diff(likes.fan_indptr) + float(_DOUBT)
 
-    def score(self, items: np.ndarray) -> Scores:
+    def score(self, items: np.ndarray, min_shared: int) -> Scores:
         """Every item that goes with each of these."""
         likes = self.likes
         indptr, entries = entries_of(likes.fan_indptr, items)
         table = likes.indptr, likes.items, likes.votes
-        return Scores(*cosines(table, self.sizes, items, indptr, likes.fans[entries], self.min_shared))
+        return Scores(
+            *cosines(
+                table, self.sizes, items, indptr, likes.fans[entries], min(min_shared, len(likes.indptr))
+            )
+        )

@@ -120,9 +120,7 @@ def _read(
     try:
         events, left_out = reader.events(parts)
         if events and givens.now is not None:
-            if not events.timed:
-                raise InputError("These events have no times, so there is no `now` to set. Leave it out.")
-            events = events.until(givens.now)
+            events = events.as_of(givens.now)
         if events and rated_only:
             unrated = np.isnan(events.log.column("ratings"))
             events, left_out = events.select(~unrated), left_out + int(unrated.sum())
