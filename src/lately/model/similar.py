@@ -64,8 +64,5 @@ class SimilarItems:
         likes = self.likes
         indptr, entries = entries_of(likes.fan_indptr, items)
         table = likes.indptr, likes.items, likes.votes
-        return Scores(
-            *cosines(
-                table, self.sizes, items, indptr, likes.fans[entries], min(min_shared, len(likes.indptr))
-            )
-        )
+        min_shared = min(min_shared, len(likes.indptr))  # so that it fits an int64
+        return Scores(*cosines(table, self.sizes, items, indptr, likes.fans[entries], min_shared))
