@@ -7,7 +7,6 @@ Retail, by Chen, Sain and Guo (2012), from the UCI Machine Learning Repository.
 """
 
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -23,9 +22,7 @@ def show(heading: str, lists: pl.DataFrame) -> None:
 
 
 def main(export: str, folder: str | None = None) -> None:
-    events = lately.read(export)
-    today = events.to_frame().select(pl.max("time")).item()
-    model = lately.fit(events, deny=NOT_FOR_SALE)
+    model = lately.fit(export, deny=NOT_FOR_SALE)
 
     pages = model.similar(active_within="30d")
     show("The page of ROSES REGENCY TEACUP AND SAUCER", pages.filter(item=TEACUP))
@@ -36,8 +33,7 @@ def main(export: str, folder: str | None = None) -> None:
     again = model.recommend(again=True, active_within="30d")
     show(f"Buy again, for customer {CUSTOMER}", again.filter(user=CUSTOMER))
 
-    earlier = lately.fit(events, deny=NOT_FOR_SALE, now=today - timedelta(weeks=1))
-    sent = earlier.recommend(active_within="30d")
+    sent = model.recommend(active_within="30d")
     email = model.recommend(exclude=sent, active_within="30d")
     show("Last week's email", sent.filter(user=CUSTOMER))
     show("This week's email", email.filter(user=CUSTOMER))
