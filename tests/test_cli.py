@@ -147,3 +147,10 @@ def test_files_given_twice_add_up(run, shop, tmp_path, option, content):
         ]
         == third
     )
+
+
+def test_inspect_describes_a_model(run, shop):
+    said = run("inspect", "model", cwd=shop).stdout
+    events = len(pl.read_csv(shop / "ratings.csv"))
+    for fact in ("Method    dynamic-neighbors", "k=20", "Now       2024-12-", f"Events    {events:,}"):
+        assert fact in said

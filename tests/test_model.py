@@ -214,3 +214,51 @@ def test_a_page_does_not_list_its_own_title(model):
         title=pl.when(pl.col("item").is_in([1, twin])).then(pl.lit("Twin")).otherwise("title")
     )
     assert twin not in METHOD.fit(RATINGS, items=renamed).similar(1)["similar"]
+
+
+def sales(*rows):
+    return pl.DataFrame(rows, ["user", "item", "time", "quantity"], orient="row")
+
+
+SALES = sales(("ann", "tea", "2024-01-01", 1), ("bob", "jam", "2024-03-01", 1))
+
+
+def test_an_update_warns_when_now_leaps(caplog):
+    model = lately.fit(SALES, "popular").update(sales(("cy", "tea", "2024-03-09", 1)))
+    assert "moves the model's now" not in caplog.text
+    model.update(sales(("dee", "tea", "2026-03-09", 1)))
+    assert "now by 2 years, from 2024-03-09 to 2026-03-09" in caplog.text
+
+
+@pytest.mark.parametrize("rows", ["", ",tea,2024-03-02,1\n"])
+def test_a_quiet_day_adds_nothing(rows, tmp_path, caplog):
+    (tmp_path / "day.csv").write_text("user,item,time,quantity\n" + rows)
+    model = lately.fit(SALES, "popular")
+    assert model.update(tmp_path / "day.csv") is model
+    assert "Nothing to add" in caplog.text
+    assert model.update(tmp_path / "day.csv", remove_users="ann").users.to_list() == ["bob"]
+    with pytest.raises(lately.InputError, match="Cannot read"):
+        model.update(tmp_path / "missing.csv")
+
+
+def test_the_summary_of_a_small_day():
+    assert lately.read(SALES.head(1)).summary().startswith("1 event, 1 user, 1 item,")
+    day = lately.read(sales(("ann", "tea", "2024-03-02", -1)))
+    assert day.summary().startswith("Only returns")
+    assert day.summary().endswith("Took 1 return off earlier purchases.")
+    assert lately.fit(SALES, "popular").update(day).items.to_list() == ["jam"]
+
+
+def test_an_explanation_says_why_lists_leave_an_item_out():
+    model = lately.fit(RATINGS, items=ITEMS)
+    had = model.recommend(1, 1000, repeats=True).join(RATINGS.filter(user=1), on="item", how="semi")
+    for item, score, title in had.select("item", "score", "title").rows():
+        reasons = model.explain(1, item)
+        assert reasons["reason"][0] == "already had"
+        assert reasons["contribution"].sum() == pytest.approx(score, abs=1e-5)
+        assert title not in " ".join(reasons["detail"])
+    assert "already had" not in model.explain(1, had["item"][0], again=True)["reason"]
+    best = model.recommend(1)["item"][0]
+    assert model.explain(1, best)["contribution"].null_count() == 0
+    for user in (1, "stranger"):
+        assert lately.fit(RATINGS, "popular", deny=[best]).explain(user, best)["reason"][0] == "denied"

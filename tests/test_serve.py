@@ -265,5 +265,29 @@ def test_without_the_extra_it_says_what_to_install():
     )
     assert (done.returncode, done.stderr) == (
         2,
-        "The service needs its extra: pip install 'lately[serve]'.\n",
+        "The service needs its extra: pip install '.[serve]' in your clone of lately.\n",
     )
+
+
+def test_updating_a_served_model(serve, caplog):  # noqa: F811
+    server = serve("--refresh-every", 1e6)
+    server.add({"user": 1, "item": 7, "rating": 5})  # dated by the clock, long after the shop's events
+    server.refresh()
+    assert "moves the model's now" not in server.log.read_text()
+    served = lately.load(server.model)
+    for when in (LATEST - 10**6, LATEST + 10**5):
+        updated = served.update(pl.DataFrame({"user": [2], "item": [7], "rating": [5], "time": [when]}))
+        assert updated.data.stats.now == max(served.data.stats.now, when * 10**6)
+        assert len(updated.recommend("stranger", active_within="30d")) == 10
+    shop().update(remove_users=1)
+    assert "store" not in caplog.text
+    served.update(remove_users=1)
+    assert "DELETE /users/ID" in caplog.text
+
+
+def test_an_erasure_says_whether_anything_was_held(serve):  # noqa: F811
+    server = serve("--refresh-every", 1e6)
+    server.add({"user": "new", "item": 7})
+    found = [server.ok("DELETE", f"/users/{user}")["found"] for user in ("new", 1, 424242, "new", 1)]
+    assert found == [True, True, False, False, False]
+    assert "has been served" not in server.log.read_text()

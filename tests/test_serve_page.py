@@ -58,3 +58,14 @@ def test_ids_beyond_javascripts_integers(serve, page, tmp_path):  # noqa: F811
     page.get_by_role("button", name="Add it").click()
     expect(page.locator("#latest .pending")).to_have_text(f"Item {odd + 2}")
     assert [row["item"] for row in server.about(odd, "history")["events"]] == [odd + 2, odd]
+
+
+def test_a_pending_return_is_marked(serve, page):  # noqa: F811
+    server = serve("--refresh-every", 1e6)
+    for more in ({"type": "purchase"}, {"type": "return"}, {"quantity": -2}, {}):
+        server.add({"user": "ann", "item": 8, **more})
+    events = server.about("ann", "history")["events"][::-1]
+    marks = [(event["quantity"], event["return"]) for event in events]
+    assert marks == [(1, False), (-1, True), (-2, True), (None, False)]
+    page.goto(f"{server.base_url}/#ann")
+    expect(page.locator("#latest li", has_text="returned")).to_have_count(2)

@@ -1,13 +1,17 @@
 """`lately inspect`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from lately.cli.groups import with_groups
-from lately.cli.options import EventsArgument, Reading
+from lately.cli.options import EventsArgument, Fitting, Reading, names_model, open_model
 from lately.cli.output import check_output
+from lately.wording import counted
+
+if TYPE_CHECKING:
+    from lately.model.model import Model
 
 
 @with_groups
@@ -17,13 +21,34 @@ def inspect(
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Draw the data on one page.")] = None,
     reading: Reading,
 ) -> None:
-    """Describe events: their columns, counts, period, scale and activity."""
+    """Describe events, or a model file: columns, counts, period, scale and activity."""
     from lately.events.inspect import inspect
 
     check_output(report, *events, extensions=(".html", ".htm"))
-    inspection = inspect(events, **reading.options())
+    if len(events) == 1 and names_model(events[0]):
+        model = open_model(events[0], Fitting(), reading)
+        print(_described(model))
+        inspection = inspect(model.events)
+    else:
+        inspection = inspect(events, **reading.options())
     print(inspection)
     if report:
         from lately.report import write_inspection
 
         write_inspection(inspection, report)
+
+
+def _described(model: "Model") -> str:
+    from lately.events.inspect import listed
+    from lately.events.table import moment
+
+    stats, deny = model.data.stats, model.givens.deny
+    whence = "the latest event" if model.givens.now is None else "pinned"
+    facts = {
+        "Method": model.method.name,
+        "Settings": ", ".join(f"{name}={value}" for name, value in model.method.model_dump().items()),
+        "Now": f"{moment(stats.now):%Y-%m-%d %H:%M:%S} UTC ({whence})" if model.events.timed else "",
+        "Liked": f"from {stats.liked:g}, on {stats.low:g} to {stats.high:g}" if model.events.rated else "",
+        "Denied": counted(len(deny), "item") if deny else "",
+    }
+    return listed(facts)

@@ -113,12 +113,17 @@ def ids_in(files: list[Path] | None) -> list[str] | None:
     return [id_ for file in files for id_ in read_ids(file)] if files else None
 
 
+def names_model(source: str) -> bool:
+    from lately.model.storage import is_model_file
+
+    return source.endswith(".lately") or is_model_file(source)
+
+
 def open_model(source: str, fitting: Fitting, reading: Reading) -> "Model":
     """A saved model, or one fitted to the events at `source`."""
     from lately.methods import load
-    from lately.model.storage import is_model_file
 
-    if not (source.endswith(".lately") or is_model_file(source)):
+    if not names_model(source):
         return fitting.fit(source, reading)
     if unused := [*given(fitting), *(name for name in given(reading) if name != "items")]:
         option = "--" + unused[0].replace("_", "-")

@@ -29,7 +29,7 @@ def serve(
 ) -> None:
     """Serve live recommendations over HTTP, with a web page to try them."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise InputError("The service needs its extra: pip install 'lately[serve]'.")
+        raise InputError("The service needs its extra: pip install '.[serve]' in your clone of lately.")
     from lately.model.storage import is_model_file
     from lately.serve.server import run
 

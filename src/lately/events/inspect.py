@@ -12,6 +12,7 @@ from lately.events.reading import ReadOptions, Source
 from lately.events.reading.events import understand
 from lately.events.table import Events, moment
 from lately.kernels.rows import count
+from lately.wording import counted
 
 _SHOWN = 10
 _MOST_ODD = 30
@@ -62,7 +63,7 @@ class Inspection:
             "Period": " to ".join(str(time.date()) for time in self.period) if self.period else "no times",
             "Sparsity": f"{self.sparsity:.2%} of the pairs of user and item have no event",
             "Scale": "{:g} to {:g}".format(*self.scale) if self.scale else "no ratings",
-            "Repeats": f"{self.repeats:,} events ({self.repeats / max(self.events, 1):.1%})",
+            "Repeats": f"{counted(self.repeats, 'event')} ({self.repeats / max(self.events, 1):.1%})",
         }
         tables = {
             "Ratings": self.ratings,
@@ -70,10 +71,7 @@ class Inspection:
             "Most frequent items": self.top_items,
             "Items whose code is unlike the rest (fit --deny keeps them out of lists)": self.odd_items,
         }
-        parts = [
-            "\n".join(f"{name:<9} {fact}" for name, fact in facts.items() if fact),
-            "\n".join(self.notes),
-        ]
+        parts = [listed(facts), "\n".join(self.notes)]
         parts += [f"{title}\n{_aligned(table)}" for title, table in tables.items() if len(table)]
         return "\n\n".join(filter(None, parts))
 
@@ -121,6 +119,10 @@ def inspect(source: Source, **options: Unpack[ReadOptions]) -> Inspection:
         top_items=items(np.arange(len(events.items)), _SHOWN),
         odd_items=items(_odd(events.items.series("item")), _MOST_ODD),
     )
+
+
+def listed(facts: dict[str, str]) -> str:
+    return "\n".join(f"{name:<9} {fact}" for name, fact in facts.items() if fact)
 
 
 def _spread(sizes: np.ndarray) -> tuple[int, int, int]:

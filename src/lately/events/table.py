@@ -69,10 +69,8 @@ class Events:
         is_return = log.column("quantities") < 0
         returns = int(is_return.sum())
         undone = len(log.select(~is_return).pair_pointers()) - len(events.log.pair_pointers())
-        note = (
-            f"Took {counted(returns, 'return')} off the purchases; "
-            f"{undone:,} pairs of user and item net to nothing."
-        )
+        note = f"Took {counted(returns, 'return')} off earlier purchases"
+        note += f", which leaves nothing of {counted(undone, 'pair')} of user and item." if undone else "."
         return replace(events, notes=(*notes, note))
 
     def __len__(self) -> int:
@@ -88,7 +86,11 @@ class Events:
 
     def summary(self) -> str:
         """Counts, period, and what the reader understood and left out."""
-        counts = f"{len(self):,} events, {len(self.users):,} users, {len(self.items):,} items"
+        counts = ", ".join(
+            map(counted, (len(self), len(self.users), len(self.items)), ("event", "user", "item"))
+        )
+        if not len(self) and self.ledger:
+            counts = "Only returns, and any purchases that they undo"
         if self.timed and len(self):
             counts += f", {moment(self.log.times.min()).date()} to {moment(self.log.times.max()).date()}"
         return " ".join([counts + ".", *self.notes])

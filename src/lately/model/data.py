@@ -13,6 +13,7 @@ from lately.events.histories import Histories
 from lately.events.table import Events
 from lately.kernels.rows import count, row_sums
 from lately.kernels.threads import run_blocks
+from lately.wording import counted
 
 ZERO = 1e-6
 """A difference of ratings up to this share of the scale is no difference."""
@@ -85,7 +86,9 @@ class Data:
         if not len(events):
             raise InputError("No events are left to learn from. Give data with at least one event.")
         if rated_only and (unrated := np.isnan(events.log.column("ratings"))).any():
-            logging.getLogger("lately").warning(f"Left out {unrated.sum():,} events without a rating.")
+            logging.getLogger("lately").warning(
+                f"Left out {counted(unrated.sum(), 'event')} without a rating."
+            )
             events = events.select(~unrated)
         if givens.scale and events.log.ratings is not None:
             check_scale(events.log.ratings, *givens.scale)

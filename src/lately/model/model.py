@@ -30,7 +30,7 @@ from lately.model.scorer import NeighborFinder, Predictor, Reason, Scorer, Score
 from lately.model.similar import SimilarItems
 from lately.model.storage import write_model
 from lately.model.trend import fans, trend
-from lately.model.update import carry_over, checked, erased
+from lately.model.update import SERVED, added, carry_over, checked, erased, read_new, warn_of_leap
 
 if TYPE_CHECKING:
     from lately.model.method import Method
@@ -184,21 +184,27 @@ class Model:
     def explain(self, user: Any, item: Any, *, history: Any = None, again: bool = False) -> pl.DataFrame:
         """Why the item scores as it does: `reason, detail, contribution`, which sums to the score.
 
+        Rows without a contribution say why lists leave it out.
         For a visitor, pass None as the user, and their `history`.
         """
         query = Asked.of(self.data, None if user is None else [plain_id(user)], history).queries
         if len(query) != 1:
             raise InputError("An explanation is for one user. Name one, or give one history.")
         [row] = known_items(self.data.events.items, [item]).tolist()
-        scorer = self._again if again else self.scorer
-        if query.log.sizes[0] and row in scorer.score(query, np.arange(self.data.n_items) == row).items:
-            reasons = scorer.explain(replace(query, unnamed=self.shelf.denied), row)
+        scorer, only = self._again if again else self.scorer, np.arange(self.data.n_items) == row
+        if query.log.sizes[0] and row in scorer.score(query, only).items:
+            reasons = scorer.explain(replace(query, unnamed=self.shelf.denied | only), row)
         elif again:
             raise InputError(f"This user has not had item {plain_id(item)!r}, so --again never lists it.")
         else:
             why = "Nothing in this history points to it" if query.log.sizes[0] else "This user is new"
             detail = f"{why}, so it has no score and can only fill a list: {fans(self.data, row)}."
             reasons = [Reason("trending", detail, None)]
+        if not again and row in query.log.items:
+            detail = "This user has had it, so lists leave it out, except with --repeats or --again."
+            reasons = [Reason("already had", detail, None), *reasons]
+        if self.shelf.denied[row]:
+            reasons = [Reason("denied", "It is denied or withdrawn, so no list shows it.", None), *reasons]
         schema = {"reason": pl.String, "detail": pl.String, "contribution": pl.Float64}
         return pl.DataFrame({name: [r[at] for r in reasons] for at, name in enumerate(schema)}, schema)
 
@@ -215,15 +221,17 @@ class Model:
         Histories, trends and neighbors are as after a fresh fit. What a method has learned stays as it is.
         """
         events, givens = self.events, self.givens
-        if source is not None:
-            if events.event_weights and not options.get("event_weights"):
-                options["event_weights"] = events.event_weights
-            events = events.plus(checked(read(source, **options), self.data, givens))
-            if givens.now is not None and events.log.times.max(initial=givens.now) > givens.now:
-                givens = replace(givens, now=None)
+        if source is not None and (new := read_new(source, events, options)) is not None:
+            events, givens = added(events, givens, checked(new, self.data, givens))
         elif options:
             events = read(events, **options)
-        events = erased(events, remove_users, remove_items)
+        events = erased(events, remove_users, remove_items, served=SERVED in self.tables)
+        updated = self if events is self.events else self.with_events(events, givens)
+        warn_of_leap(self.data.stats, updated.data.stats)
+        return updated
+
+    def with_events(self, events: Events, givens: Givens) -> "Model":
+        """What this model has learned, on other events: `update` without its checks and warnings."""
         tables = {name: table for name, table in self.tables.items() if not name.startswith("stored_")}
         if len(tables) < len(self.tables):
             log.warning("Dropped the stored neighbors, which are out of date. Fit again to store new ones.")

@@ -1,19 +1,43 @@
-"""The steps of an update: checking new events, erasing, and carrying learned tables over."""
+"""The steps of an update: reading and adding new events, erasing, and carrying learned tables over."""
 
 import logging
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from lately.errors import InputError
+from lately.events.histories import DAY
 from lately.events.ids import plain_id
-from lately.events.table import Events
-from lately.model.data import Data, Givens
+from lately.events.reading import ReadOptions, Source, read
+from lately.events.table import Events, moment
+from lately.model.data import Data, Givens, Stats
 from lately.model.filters import listed_ids
 from lately.model.scorer import Tables
+from lately.model.words import duration
 
+SERVED = "served"
+"""The table in which a service notes the model's place in its store."""
 _SETTLED = 100  # events, from which the data's scale can be trusted
+_IN_STORE = {
+    "user": "`DELETE /users/ID` on the service erases a user from both.",
+    "item": "`DELETE /items/ID` on the service keeps an item out of lists for good.",
+}
+
+log = logging.getLogger("lately")
+
+
+def read_new(source: Source, known: Events, options: ReadOptions) -> Events | None:
+    """Nothing on a quiet day, whose file has only a header, or only rows that are left out."""
+    weights = options.get("event_weights") or known.event_weights or None
+    try:
+        return read(source, **(options | {"event_weights": weights}))
+    except InputError as error:
+        if " has no events" not in str(error):
+            raise
+        log.warning("Nothing to add. %s", error)
+        return None
 
 
 def checked(new: Events, data: Data, givens: Givens) -> Events:
@@ -28,14 +52,35 @@ def checked(new: Events, data: Data, givens: Givens) -> Events:
     return new
 
 
-def erased(events: Events, users: Any, items: Any) -> Events:
+def added(events: Events, givens: Givens, new: Events) -> tuple[Events, Givens]:
+    """A pinned now moves only as far as the new events, and is let go once it has passed all the others."""
+    events = events.plus(new)
+    if givens.now is not None and (latest := int(new.log.times.max(initial=givens.now))) > givens.now:
+        givens = replace(givens, now=latest if events.log.times.max(initial=latest) > latest else None)
+    return events, givens
+
+
+def warn_of_leap(old: Stats, new: Stats) -> None:
+    if (leap := new.now - old.now) > max(old.span, DAY):
+        log.warning(
+            f"This moves the model's now by {duration(leap)}, from {moment(old.now).date()} to "
+            f"{moment(new.now).date()}. Trends and --active-within count from there, so check the dates."
+        )
+
+
+def erased(events: Events, users: Any, items: Any, *, served: bool) -> Events:
     raw, gone = events.ledger or events, []
     for noun, given, known in (("user", users, raw.users), ("item", items, raw.items)):
         gone.append(ids := listed_ids(given, known))
         if len(missing := np.flatnonzero(known.rows(ids) < 0)):
             more = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
             first = plain_id(list(ids)[missing[0]])
-            logging.getLogger("lately").warning(f"Found no events to erase for {noun} {first!r}{more}.")
+            log.warning(f"Found no events to erase for {noun} {first!r}{more}.")
+        if served and len(ids):
+            log.warning(
+                "This model has been served. The service's store still has any events posted for these "
+                f"{noun}s, and they return after the next fit. {_IN_STORE[noun]}"
+            )
     return events.without(*gone) if any(map(len, gone)) else events
 
 

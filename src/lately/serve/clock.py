@@ -9,6 +9,7 @@ from lately.events.histories import DAY, SECOND
 from lately.events.table import Events
 from lately.model.data import Data, Stats
 from lately.model.model import Model
+from lately.model.update import added
 
 CATCH_UP = 10
 """An event moves an old model's now by at most this many of the usual gaps between events."""
@@ -16,7 +17,8 @@ CATCH_UP = 10
 
 def advanced(model: Model, events: Events) -> Model:
     """`model.update(events)`, but an old model's history fades only as fast as new events take its place."""
-    updated, stats, sizes = model.update(events), model.data.stats, model.data.log.sizes
+    updated = model.with_events(*added(model.events, model.givens, events))
+    stats, sizes = model.data.stats, model.data.log.sizes
     if stats.now > time.time() * SECOND - DAY:  # no event is ahead of the clock, so now cannot move far
         return updated
     late = np.minimum(events.log.select(events.log.times > stats.now).sizes, sizes.mean()).sum()

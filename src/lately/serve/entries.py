@@ -84,6 +84,11 @@ def as_histories(model: Model, groups: Sequence[Sequence[Entry]]) -> Histories |
     return Histories.build(len(groups), *np.array([rows, items], np.int32), **_columns(model, entries))
 
 
+def quantity_of(model: Model, entry: Entry) -> float:
+    """As the model will hold it: below 0 for a return, and NaN for none."""
+    return (_meaning(model, entry) or _NOTHING)[1] or np.nan
+
+
 def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry, ...]:
     """Those of a user's events that a model fitted elsewhere lacks. Each of its events stands for one."""
     events = model.events.ledger or model.events
@@ -95,7 +100,7 @@ def not_yet_in(model: Model, user: str, entries: Sequence[Entry]) -> tuple[Entry
         if events.timed:
             window = [entry.time - SAME_MOMENT, entry.time + SAME_MOMENT + 1]
             first, last = first + log.times[first:last].searchsorted(window)
-        alike = free[first:last] & (returns[first:last] == ((_meaning(model, entry) or _NOTHING)[1] < 0))
+        alike = free[first:last] & (returns[first:last] == (quantity_of(model, entry) < 0))
         if entry.rating is not None:
             alike &= ratings[first:last] == entry.rating
         if alike.any():

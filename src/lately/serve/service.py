@@ -48,9 +48,12 @@ class Service:
         metrics.EVENTS.inc(stored)
         return stored
 
-    def erase(self, user: str) -> None:
+    def erase(self, user: str) -> bool:
+        """Return whether the store or the model held any event of theirs."""
+        view = self.view
+        held = (view.model.events.ledger or view.model.events).users.rows([view.alias(user)])[0] >= 0
         with self._writing():
-            self.store.erase(user)
+            return bool(self.store.erase(user) or held)
 
     def set_withdrawn(self, item: str, withdrawn: bool) -> None:
         with self._writing():

@@ -99,13 +99,14 @@ class Store:
         with self._transaction() as connection:
             return self._append(connection, entries)
 
-    def erase(self, user: str) -> None:
-        """Blank the user's events. Their keys stay, so that a late retry does not bring one back."""
+    def erase(self, user: str) -> int:
+        """Blank and count the user's events. Their keys stay, so that a late retry brings none back."""
         blank = Entry(0, "", "blank")
         with self._transaction() as connection:
             self._append(connection, [Entry(0, new_key(), "erase", self.digest(user))])
             theirs = _log.update().where(_log.c.user_id == user, _log.c.action == "event")
-            connection.execute(theirs.values(dict(zip(_log.c.keys()[2:], blank[2:], strict=True))))
+            blanks = dict(zip(_log.c.keys()[2:], blank[2:], strict=True))
+            return connection.execute(theirs.values(blanks)).rowcount
 
     def scrub(self) -> None:
         """Empty SQLite's write-ahead file, which still holds what was erased."""

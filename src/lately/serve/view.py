@@ -14,11 +14,11 @@ from lately.events.ids import Id
 from lately.events.table import Events
 from lately.model.model import Model
 from lately.model.queries import Queries
+from lately.model.update import SERVED
 from lately.serve.clock import advanced
 from lately.serve.entries import as_events, as_histories, not_yet_in
 from lately.serve.store import Entry, Position, Store
 
-_TABLE = "served"
 _is_integer = re.compile("0|-?[1-9][0-9]{0,18}").fullmatch
 
 
@@ -33,14 +33,14 @@ class Mark(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Mark":
-        if _TABLE in model.tables:
-            return cls(**json.loads(model.tables[_TABLE].tobytes()))
+        if SERVED in model.tables:
+            return cls(**json.loads(model.tables[SERVED].tobytes()))
         users, items = model.events.users.values, model.events.items.values
         return cls(isinstance(users, np.ndarray), isinstance(items, np.ndarray))
 
     def onto(self, model: Model) -> Model:
         table = np.frombuffer(bytearray(json.dumps(self._asdict()).encode()), np.uint8)
-        return Model(model.method, model.events, model.givens, {**model.tables, _TABLE: table}, model.data)
+        return Model(model.method, model.events, model.givens, {**model.tables, SERVED: table}, model.data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,8 @@ class View:
         model, mark = self.model, self.mark._replace(seq=self.position.seq, key=self.position.key)
         events = as_events(model, [entry for entries in self.pending.values() for entry in entries])
         if events is not None or self.erased:
-            model = model.update(remove_users=sorted(self.erased)) if self.erased else model
+            if self.erased:
+                model = model.with_events(model.events.without(sorted(self.erased)), model.givens)
             model = model if events is None else advanced(model, events)
             mark = mark._replace(unlearned_since=mark.unlearned_since or time.time())
         return View(mark.onto(model), mark)

@@ -35,13 +35,13 @@ def add_writes(app: FastAPI, refresher: Refresher) -> None:
 
     @app.delete("/users/{user:path}")
     async def erase_user(user: Id) -> Response:
-        """Erase a user and their events."""
-        await write(service.erase, user)
+        """Erase a user and their events. `found` says whether there were any."""
+        found = await write(service.erase, user)
         # They are hidden already. With a model of modest size, the files too are clean by the answer.
         cleaning = asyncio.wrap_future(waiters.submit(refresher.refresh, patience=ERASE_SECONDS))
         await asyncio.wait([cleaning], timeout=ERASE_SECONDS)
         cleaning.cancel()
-        return Json({"erased": service.view.user_id(user)})
+        return Json({"erased": service.view.user_id(user), "found": found})
 
     @app.delete("/items/{item:path}")
     async def withdraw_item(item: Id) -> Response:

@@ -26,7 +26,7 @@ def explain(data: Data, ranker: Ranker, query: Queries, item: int) -> list[Reaso
     # The prior says which way a group of signals points; the learned weights say what that is worth here.
     high = dict(zip(_NAMES, (signals * PRIOR[:2].sum(0)) @ _BY_REASON > 0, strict=True))
     items = _items_behind(ranker, query.pairs, query.nameable(query.pairs.items), item)
-    behind = {reason: some_of(data, some) or "the rest of the history" for reason, some in items.items()}
+    behind = {reason: some_of(data, some) or "your earlier choices" for reason, some in items.items()}
     lately = next((words for days, words in _LATELY.items() if data.stats.span / 32 <= days * DAY), "lately")
     details = {
         "taken together": f"Because you liked {behind['taken together']}.",

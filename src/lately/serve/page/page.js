@@ -57,6 +57,8 @@ function reporting(work) {
   };
 }
 
+const described = (event) => named(event) + (event.return ? " · returned" : "");
+
 function drawTimeline() {
   const events = shown.events.filter((event) => event.timestamp);
   $("timeline").toggleAttribute("hidden", !events.length);
@@ -81,7 +83,7 @@ function drawTimeline() {
     }),
     ...events.map((event, at) => {
       const dot = { cx: x(times[at]), cy: y(event.rating), r: 5, class: event.pending ? "pending" : "" };
-      return svg("circle", dot, svg("title", {}, `${named(event)}, ${day(times[at])}`));
+      return svg("circle", dot, svg("title", {}, `${described(event)}, ${day(times[at])}`));
     }),
   );
 }
@@ -91,7 +93,7 @@ function drawHistory({ total, events }) {
   $("total").textContent = total ? `${total.toLocaleString()} event${total > 1 ? "s" : ""}${part}` : "None yet";
   const chip = (event) => {
     const rating = event.rating === null ? "" : ` · ${event.rating} ★`;
-    return html("li", { className: event.pending ? "pending" : "" }, named(event) + rating);
+    return html("li", { className: event.pending ? "pending" : "" }, described(event) + rating);
   };
   $("latest").replaceChildren(...events.slice(0, 5).map(chip));
   drawTimeline();
