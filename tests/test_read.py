@@ -73,6 +73,9 @@ def rows(tmp_path):
         (f"1,2268318,2520377,pv,{T}", (1, 2268318, 1.0, WHEN)),
         ("1,0439023483,4", (1, "0439023483", 4)),
         ("ann,tea", ("ann", "tea")),
+        ("user,item,date\n1,2,202103141020", (1, 2, WHEN.replace(second=0))),
+        ('user,item\n"1,234",1\n1234,2\n"2,000",3', (1234, 1), (1234, 2), (2000, 3)),
+        ("user;item\n7;1\n1.234;2\n1234;3", (7, 1), (1234, 2), (1234, 3)),
         ("1,2021-03-14T10:20:30.000Z,214536502,0\n" * 2, *[(1, 214536502, WHEN)] * 2),
         ("1\t\t5\t\t0.219\n1\t\t7\t\t-9.281", (1, 5, 0.219), (1, 7, -9.281)),
         ("11,22,3,8.97,2021-03-14", (11, 22, DAY)),
@@ -104,11 +107,68 @@ def test_columns_of_real_exports(rows, case):
 
 @pytest.mark.parametrize(
     "third",
-    [[2.55, 3.39, 1.25, 4.95] * 3, [6, 12, 1, 24] * 3, [1, 1, 1, 2] * 3, list(range(1, 13))],
-    ids=["price", "packs", "quantity", "row number"],
+    [
+        [2.55, 3.39, 1.25, 4.95] * 3,
+        [6, 12, 1, 24] * 3,
+        [1, 1, 1, 2] * 3,
+        [1, 1, 1, 5] * 3,
+        list(range(1, 13)),
+    ],
+    ids=["price", "packs", "quantity", "plays", "row number"],
 )
 def test_unnamed_numbers_are_not_ratings(rows, third):
     assert {len(row) for row in rows("\n".join(f"7,{20 + n},{v}" for n, v in enumerate(third)))} == {2}
+
+
+@pytest.mark.parametrize("gap", ["", "\\N"])
+def test_unnamed_columns_that_start_late(rows, gap):
+    def text(late):
+        events = ([7 + n % 9, 100 + n, 1 + n % 5, T] for n in range(1500))
+        return "\n".join(
+            ",".join(gap if at == late and row[1] < 1300 else str(v) for at, v in enumerate(row))
+            for row in events
+        )
+
+    whole = rows(text(None))
+    assert rows(text(0)) == [row for row in whole if row[1] >= 1300]
+    assert rows(text(2), "rating") == [(row[2] if row[1] >= 1300 else None,) for row in whole]
+    with pytest.raises(InputError, match="line 1, column 4: the time is missing"):
+        rows(text(3))
+
+
+def test_unnamed_ratings_in_order(rows):
+    found = rows("\n".join(f"{7 + n % 9},{100 + n},{1 + n // 1100}" for n in range(5500)), "rating")
+    assert set(found) == {(1,), (2,), (3,), (4,), (5,)}
+
+
+def test_a_json_key_that_starts_late(rows):
+    assert rows('{"user":1,"item":2}\n' * 25_000 + '{"user":3,"item":4,"rating":5}')[-1] == (3, 4, 5)
+
+
+def test_a_device_is_not_an_item_and_an_empty_list_is_counted():
+    items = [[{"item_id": "a", "item_category": "Tea"}], []]
+    frame = pl.DataFrame({"user": [1, 2], "device": [{"category": "mobile"}] * 2, "items": items})
+    assert 'category = "items.item_category"' in read(frame).summary()
+    assert "Left out 1 row without an item" in read(frame).summary()
+    assert read(frame.select("user", "device", item=7)).catalog is None
+
+
+def test_types_of_event_in_the_plural(rows):
+    assert rows("user,item,type\n1,1,clicks\n1,2,carts\n1,3,orders", "weight") == [(1,), (3,), (5,)]
+
+
+@pytest.mark.parametrize(("usual", "stray"), [(T, T // 10), (T, 1615), (T, 20150101), (T * 1000, T * 100)])
+def test_a_time_cut_short(rows, usual, stray):
+    with pytest.raises(InputError, match=r"line 5.*cut short"):
+        rows("user,item,time\n" + f"1,2,{usual}\n" * 3 + f"1,2,{stray}")
+
+
+@pytest.mark.parametrize("seconds", [2, 8])
+def test_mixed_units_are_not_rows_to_skip(rows, seconds):
+    with pytest.raises(
+        InputError, match=rf"line {seconds + 2}.*mixes Unix seconds and milliseconds.*unit\.$"
+    ):
+        rows("user,item,time\n" + f"1,2,{T}\n" * seconds + f"1,2,{T}000\n" * 5, skip_bad_rows=True)
 
 
 def test_leading_row_numbers_are_not_users(rows):
@@ -136,6 +196,7 @@ def test_leading_row_numbers_are_not_users(rows):
         ("user,item,date\n1,2,202103\n1,3,202104", "too small for dates.*--time-format"),
         ("user,item,date\n1,2,21-03-06\n1,3,22-04-25", "line 2.*'%y-%m-%d' or --time-format '%d-%m-%y'"),
         ("user,item,date\n1,2,21/03/06\n1,3,21/03/14", "line 2.*'%y/%m/%d' or --time-format '%d/%m/%y'"),
+        ("user,item,date\n1,2,140320211020", "future.*--time-format"),
         ("who,what\n1,2", 'which column is the user, among "who", "what".*--user-column'),
     ],
 )
@@ -168,6 +229,7 @@ def test_columns_by_name_or_position_or_not_at_all(rows):
         "Sun, 14 Mar 2021 10:20:30 GMT", "14/Mar/2021 10:20:30 +0000", "2021年3月14日 10:20:30",
         "14. März 2021 10:20:30", "14-Mrz-21 10:20:30", "14.03.2021 10:20:30 Uhr", "14-03-2021 10.20.30",
         "20210314 10:20:30", "2021-03-14 10:20:30,000", "Sun Mar 14 11:20:30 CET 2021",
+        20210314102030000, "2021-03-14T11:20:30+01:00[Europe/Berlin]", "14-MAR-21 10.20.30.000000 AM",
         "Sun Mar 14 2021 11:20:30 GMT+0100 (Central European Standard Time)",
     ],
 )  # fmt: skip
@@ -232,8 +294,9 @@ def test_the_column_decides_day_and_month(rows):
     assert rows(start + "2,2,05/04/2021 8:26", "time", time_format="%d/%m/%Y")[0][0].month == 4
     with pytest.raises(InputError, match=r"line 2.*03/04/2021.*--time-format '%d/%m/%Y' or"):
         rows(start + "2,2,05/04/2021")
-    with pytest.raises(InputError, match="--time-format"):
-        rows(start + "2,2,13/04/2021\n3,3,04/13/2021")
+    for more in ("", "\n4,4,14/04/2021"):
+        with pytest.raises(InputError, match=r'line 3.*mixes day-first.*"13/04/2021".*"04/13/2021".*way\.$'):
+            rows(start + "2,2,13/04/2021\n3,3,04/13/2021" + more, skip_bad_rows=True)
 
 
 @pytest.mark.parametrize(

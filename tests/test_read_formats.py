@@ -131,6 +131,19 @@ def test_saved_in_any_way(save, way):
     assert rows(save(SAVED[way])) == EXPECTED
 
 
+def test_any_encoding_but_utf8_is_named(save):
+    assert "Read " not in read(save(CSV)).summary()
+    assert "as utf-16" in read(save(JSONL.encode("utf-16"))).summary()
+    assert "as cp1252" in read(save(b"user,item\n" + b"1,tea\n" * 60_000 + b"2,Caf\xe9")).summary()
+    assert "items as cp1252" in read(save(CSV), items=save(b"item,title\n007,Caf\xe9", "items")).summary()
+
+
+@pytest.mark.parametrize(("item", "encoding"), [("東京", None), ("Café", "utf-8")])
+def test_a_broken_character_names_its_line(save, item, encoding):
+    with pytest.raises(InputError, match="line 3: this is not text in utf-8"):
+        read(save(f"user,item\n1,{item}\n".encode() + b"2,caf\xc3\n3,tea"), encoding=encoding)
+
+
 def test_encoding_and_separator_can_be_given(save):
     assert rows(save("user~item\n1~Роза".encode("cp1251")), encoding="cp1251", separator="~") == [(1, "Роза")]
 

@@ -10,7 +10,7 @@ from lately.errors import InputError
 from lately.events.histories import DAY, SECOND
 from lately.events.reading.headerless import by_content, like_ratings
 from lately.events.reading.kinds import are_usual_types
-from lately.events.reading.names import NAMES, matches, plain
+from lately.events.reading.names import NAMES, is_of_item, matches, plain
 from lately.events.reading.options import ReadOptions
 from lately.events.reading.raw import IDS, Raw
 from lately.events.reading.times import is_clock, looks_like_times, parse_time, small_numbers
@@ -122,6 +122,8 @@ def _by_name(head: pl.DataFrame, role: str, found: dict[str, str], options: Read
                 ["(review)?(text|body)|review"], free
             ):
                 return False  # the review's own
+            case "title" | "category" if not is_of_item(name, found["item"]):
+                return False
             case "title" | "category":
                 return column.dtype == pl.List or not as_numbers(column).is_finite().any()
         return True

@@ -47,6 +47,7 @@ def read_delimited(name: str, data: Data, options: ReadOptions) -> Raw:
         "Correct it, with quotes around any value that holds the separator"
     )
     raw = Raw(name, file.head, file.load, file.named, True, True, flaw, "line", file.line_numbers)
+    raw.notes = file.notes  # loading may add to them
     if file.titles:
         raw.notes.append(f"The table starts after line {file.titles}.")
     return _by_movie(raw, file) if file.by_movie else raw
@@ -58,10 +59,11 @@ class _File:
     def __init__(self, name: str, data: Data, options: ReadOptions) -> None:
         self.name, self.data, self.encoding, self.quote = name, data, options.get("encoding"), '"'
         self.quotes = True  # whether it may hold any; polars is quicker without
+        self.notes: list[str] = []
         start = start_of(data, OPENING)
         opening = start.decode("utf-8-sig", "replace")
         if self.encoding or re.search("\r(?!\n|$)|\ufffd(?!$)", opening) or _is_framed(opening):
-            text = re.sub("\r+\n|(?<!\"')\r", "\n", decode(name, start_of(data), self.encoding))
+            text = re.sub("\r+\n|(?<!\"')\r", "\n", self._text())
             text = _FRAME.sub("", text) if _is_framed(text) else text
             self.data, self.encoding, opening = text.encode(), "utf-8", text[:OPENING]
         lines = opening.replace("\r\n", "\n").split("\n")
@@ -101,8 +103,11 @@ class _File:
         ]
         self.head = pl.DataFrame(columns, dict.fromkeys(self.names, pl.String), orient="col")
 
+    def _text(self) -> str:
+        return decode(self.name, start_of(self.data), self.encoding, self.notes)
+
     def _rewrite(self) -> None:
-        text = decode(self.name, start_of(self.data), self.encoding).replace("\r\n", "\n") + "\n"
+        text = self._text().replace("\r\n", "\n") + "\n"
         self.data, self.separator, self.quote = regularize(text, self.separator).encode(), UNIT, QUOTE
 
     def scan(self, types: Mapping[str, pl.DataType], surplus: int = 1) -> pl.LazyFrame:

@@ -99,13 +99,14 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
 def _with_items(events: Events, options: ReadOptions) -> Events:
     if (items := options.get("items")) is None:
         return events
-    catalog = read_catalog(items, events.items, options.get("encoding"))
+    notes: list[str] = []
+    catalog = read_catalog(items, events.items, options.get("encoding"), notes)
     missing = int((catalog.rows(events.items) < 0).sum())
     if missing == len(events.items) > 0:
         raise InputError(
             f"No item of the events ({quoted(events.items.tolist(), 3)}) is among those of --items "
             f"({quoted(catalog.items.tolist(), 3)}). Give a table with the same ids."
         )
-    notes = [f"The table of items lacks {counted(missing, 'item')}."] if missing else []
+    notes += [f"The table of items lacks {counted(missing, 'item')}."] if missing else []
     catalog = catalog.plus(events.catalog) if events.catalog else catalog
     return replace(events, catalog=catalog, notes=(*events.notes, *notes))

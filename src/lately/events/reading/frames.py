@@ -15,7 +15,6 @@ from lately.events.reading.raw import FLAW, HEAD_ROWS, Raw, Types, column_names,
 from lately.events.reading.unpack import Data, decode, start_of
 
 MAX_ROWS = 500_000_000
-_KEYS_WITHIN = 20_000  # lines of JSON
 _NOT_JSON = "this is not a JSON object. Correct it"
 _FROM_PANDAS = re.compile(rb'\s*\{\s*("columns":\s*\[|"[^"]*":\s*\{\s*"\d+":)')  # to_json: split, columns
 
@@ -58,16 +57,16 @@ def read_parquet(name: str, data: Data) -> Raw:
 
 def read_json(name: str, data: Data, encoding: str | None) -> Raw:
     """JSON Lines stream through polars. What it refuses, and an array, is first gone through in Python."""
+    notes: list[str] = []
 
     def scan(lines: Data) -> Raw:
-        found = pl.scan_ndjson(_unglobbed(lines), infer_schema_length=_KEYS_WITHIN).collect_schema()
+        found = pl.scan_ndjson(_unglobbed(lines), infer_schema_length=None).collect_schema()
         schema = {key: _as_text(kind) for key, kind in found.items()}
-        return replace(
-            read_frame(name, pl.scan_ndjson(_unglobbed(lines), schema=schema), text=True), flaw=_NOT_JSON
-        )
+        rows = pl.scan_ndjson(_unglobbed(lines), schema=schema)
+        return replace(read_frame(name, rows, text=True), flaw=_NOT_JSON, notes=notes)
 
     def careful() -> Raw:
-        unit, records = _records(decode(name, start_of(data), encoding))
+        unit, records = _records(decode(name, start_of(data), encoding, notes))
         good = [dict(_flat(record)) if isinstance(record, dict) else {} for _, record in records]
         if not any(good):
             raise InputError(f"{name} holds no JSON records. Give one object for each event.")

@@ -6,7 +6,8 @@ import polars as pl
 
 from lately.errors import InputError
 from lately.events.reading.kinds import are_usual_types
-from lately.events.reading.raw import FORMATS, Raw
+from lately.events.reading.raw import FORMATS, HEAD_ROWS, Raw
+from lately.events.reading.sources import refusing
 from lately.events.reading.times import looks_like_times
 from lately.events.reading.values import as_numbers, cleaned
 
@@ -15,8 +16,8 @@ _WIDEST = 20
 
 def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dict[str, str]:
     """Columns for the roles that the caller has not settled."""
-    head, found = raw.head, {}
-    free = [name for name in head.columns if name not in given.values() and head[name].count()]
+    head, found = {column.name: column for column in raw.head if column.name not in given.values()}, {}
+    free = [name for name in head if head[name].count()]
     wanted = [role for role in ("user", "item") if role not in settled]
 
     def take(role: str, names: list[str]) -> None:
@@ -30,9 +31,13 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
             f"{raw.name} has {len(free)} columns and no header. If it has a column for each item, rewrite it "
             "with one row for each user and item. If not, give --user-column and --item-column."
         )
+    # An opening that is empty, or sorted by rating, says nothing of the rest of its column.
+    if unclear := [n for n in head if not cleaned(head[n]).count() or _sorted_ratings(head[n], free[:2])]:
+        head |= _throughout(raw, unclear)
+        free = [name for name in head if head[name].count()]
     # A long id can pass for a Unix time, so a date comes first, and an id's place needs more to show for it.
     times = [name for name in free if looks_like_times(head[name])]
-    varied = [name for name in times if len(free) > 3 and head[name].n_unique() * 2 > len(head)]
+    varied = [name for name in times if len(free) > 3 and head[name].n_unique() * 2 > len(head[name])]
     dates = [name for name in times if not as_numbers(head[name]).is_finite().any()]
     take("time", dates or [name for name in times if name not in free[: len(wanted)]] or varied)
     if (
@@ -57,6 +62,20 @@ def by_content(raw: Raw, given: dict[str, str], settled: Collection[str]) -> dic
     if unused:
         raw.notes.append(f"Did not use {', '.join(unused)}: only a header or an option can say what it is.")
     return found | dict(zip(wanted, ids, strict=False))
+
+
+def _sorted_ratings(column: pl.Series, ids: list[str]) -> bool:
+    numbers = as_numbers(column).drop_nulls()
+    in_order = numbers.is_sorted() or numbers.is_sorted(descending=True)
+    return column.name not in ids and in_order and (numbers.abs() <= 10).all()
+
+
+def _throughout(raw: Raw, names: list[str]) -> dict[str, pl.Series]:
+    """Values from the whole length of each column."""
+    with refusing(raw.name):
+        rows = raw.load({name: name for name in names}, {})
+    filled = (rows[name].filter(cleaned(rows[name]).is_not_null()) for name in names)
+    return {c.name: c.gather_every(len(c) // HEAD_ROWS + 1) for c in filled if len(c)}
 
 
 def _most(column: pl.Series, pattern: str, share: float = 0.9) -> bool:
@@ -88,4 +107,5 @@ def like_ratings(column: pl.Series) -> bool:
     if len(values) > 1 and (values == 0).all():
         return False
     ones, twos, fives = (int((values == value).sum()) for value in (1, 2, 5))
-    return not (len(values) >= 10 and values.min() == 1 and ones > 0.4 * len(values) and ones > twos >= fives)
+    mostly_ones = ones > 0.5 * len(values) or (ones > 0.4 * len(values) and ones > twos >= fives)
+    return not (len(values) >= 10 and values.min() == 1 and mostly_ones)

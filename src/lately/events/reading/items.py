@@ -22,13 +22,20 @@ _TITLES = [*NAMES["title"][:2], _NAME, *NAMES["title"][2:]]
 _CATEGORIES = [*NAMES["category"], "(product)?(type|class|group)|kategorie"]
 
 
-def read_catalog(source: Part | Catalog, known: Ids | None = None, encoding: str | None = None) -> Catalog:
+def read_catalog(
+    source: Part | Catalog,
+    known: Ids | None = None,
+    encoding: str | None = None,
+    notes: list[str] | None = None,
+) -> Catalog:
     """A table with an id and a title or categories. Of several id columns, the one with the `known` ids."""
     if isinstance(source, Catalog):
         return source
     raws = open_source(source, {"encoding": encoding}, ("item", "title"))
     tables = [(raw, _columns(raw, known)) for raw in raws]
     rows = clean_rows(tables, {}).frame
+    if notes is not None:
+        notes.extend(note for raw in raws for note in raw.notes if note.startswith("Read "))  # its encoding
     if flags := [genre for genre in _GENRES if genre in rows.columns]:
         genres = (pl.when(pl.col(genre) == "1").then(pl.lit(genre)) for genre in flags)
         rows = rows.with_columns(category=pl.concat_list(genres))

@@ -24,10 +24,12 @@ _USUAL_WEIGHTS = {
 }
 
 
+def _is(names: str, kind: str) -> bool:
+    return bool(re.fullmatch(f"({names})s?", plain(kind)))
+
+
 def _usual_weight(kind: str) -> float | None:
-    return next(
-        (weight for names, weight in _USUAL_WEIGHTS.items() if re.fullmatch(names, plain(kind))), None
-    )
+    return next((weight for names, weight in _USUAL_WEIGHTS.items() if _is(names, kind)), None)
 
 
 def are_usual_types(column: pl.Series) -> bool:
@@ -85,7 +87,7 @@ def _weights(kinds: list[str], given: Mapping[str, float]) -> tuple[dict[str, fl
     asked = {plain(str(kind)): weight for kind, weight in given.items()}
     if not all(isinstance(weight, int | float) and 0 <= weight < math.inf for weight in asked.values()):
         raise InputError("An event weight is a number from 0 up, as in --event-weight purchase=5.")
-    returns = [kind for kind in kinds if re.fullmatch(_RETURN, plain(kind)) and plain(kind) not in asked]
+    returns = [kind for kind in kinds if _is(_RETURN, kind) and plain(kind) not in asked]
     others = [kind for kind in kinds if kind not in returns]
     if not asked and len(others) == 1:
         return {others[0]: _usual_weight(others[0]) or 1.0}, returns
@@ -96,5 +98,5 @@ def _weights(kinds: list[str], given: Mapping[str, float]) -> tuple[dict[str, fl
 def _purchases(weights: dict[str, float]) -> list[str]:
     """A return undoes purchases, not views or loans. Among unusual names, the weightiest is the purchase."""
     top = max(weights.values(), default=0)
-    named = [kind for kind in weights if re.fullmatch(_PURCHASE, plain(kind))]
+    named = [kind for kind in weights if _is(_PURCHASE, kind)]
     return named or [kind for kind, weight in weights.items() if weight == top and not _usual_weight(kind)]

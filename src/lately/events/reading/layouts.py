@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import permutations
 
 import polars as pl
 
@@ -38,10 +39,10 @@ _MONTHS = {
 }  # fmt: skip
 _ZONES = {"CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
 _RESPELLINGS = {
-    r" (\(.*\)|Uhr)$": "",
+    r" (\(.*\)|Uhr)$|\[[\w/+-]+\]$": "",
     r"^(\d{4})(\d\d)(\d\d) ": "$1-$2-$3 ",
     r" (\d\d?)[.h](\d\d)$": " $1:$2",
-    r" (\d\d?)\.(\d\d)\.(\d\d)$": " $1:$2:$3",
+    r" (\d\d?)\.(\d\d)\.(\d\d)(([.,]\d+)?( [AP]M)?)$": " $1:$2:$3$4",
     r"(:\d\d),(\d+)$": "$1.$2",
     r"^(\d{4}-\d\d-\d\d[ T]\d\d)$": "$1:00",
     **{rf"(?i)\b({start})[a-zäéû]*\.?": month for month, start in _MONTHS.items()},
@@ -51,6 +52,10 @@ _RESPELLINGS = {
 
 class AmbiguousDate(Exception):
     """Holds a value, and the layouts that could read it."""
+
+
+class MixedDates(Exception):
+    """Holds a value that must be day first, and one that must be month first."""
 
 
 def layout_of(value: str) -> str | None:
@@ -110,6 +115,9 @@ def parse_any(text: pl.Series, orders: tuple[tuple[str, str], ...] = ORDERS) -> 
         times = {way: parse(rest, way) for way in {layout.format(*order) for order in orders}}
         readings = [r.fill_null(times[layout.format(*o)]) for r, o in zip(readings, orders, strict=True)]
         unread = text.filter(readings[0].is_null() & readings[-1].is_null()).drop_nulls()
+    only = [text.filter(one.is_not_null() & other.is_null()) for one, other in permutations(readings, 2)]
+    if only and all(map(len, only)):
+        raise MixedDates(*(values[0] for values in only))
     if readings[0].count() == readings[-1].count() and not readings[0].equals(readings[-1]):
         value = text.filter(readings[0].ne_missing(readings[-1]))[0]
         raise AmbiguousDate(value, [(layout_of(value) or "").format(*order) for order in orders])

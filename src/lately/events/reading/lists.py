@@ -36,9 +36,12 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
 
 def read_ids(path: str | os.PathLike[str], encoding: str | None = None) -> list[str]:
     """One id a line, in order. "-" is standard input."""
+    notes: list[str] = []
     with refusing(os.fspath(path)):
         name, data = contents(os.fspath(path))
-        text = decode(name, start_of(data), encoding)
+        text = decode(name, start_of(data), encoding, notes)
+    for note in notes:
+        logging.getLogger("lately").info(note)
     if text.count("\0") > text.count("\n") + 1:
         raise InputError(f"{name} is not a list of ids. Give a text file with one id a line.")
     lines = re.split("\r\n?|\n", text)

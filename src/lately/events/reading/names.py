@@ -91,6 +91,12 @@ def matches(patterns: Sequence[str], names: Iterable[str]) -> list[list[str]]:
     return [group for group in found if group]
 
 
+def is_of_item(name: str, item: str) -> bool:
+    """Whether a field describes the item in the column `item`, as `device.category` does not."""
+    owner = name.rpartition(".")[0]
+    return item.startswith(owner) or bool(re.search(f"{_ITEM}|categor|genre|meta|prop|attrib", plain(owner)))
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell is a number or a date, as no column name is."""
     return bool(re.fullmatch(r"[-+]?\d[-+\d.,:/ TZe]*", cell))

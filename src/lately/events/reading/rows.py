@@ -97,5 +97,5 @@ def _load(tables: list[tuple[Raw, dict[str, str]]]) -> Faults:
     with refusing(first.name):  # an order with a list of items
         lists = [role for role in roles if cells[role].dtype == pl.List]
         lists = [role for role in lists if role != "category" or "." in roles[role]]
-        cells = cells.with_row_index("origin").explode(lists)
+        cells = cells.with_row_index("origin").explode(lists, empty_as_null=True)
     return Faults(parts, cells.drop("origin"), cells["origin"])

@@ -8,7 +8,15 @@ import polars as pl
 from lately.errors import InputError
 from lately.events.histories import DAY, SECOND
 from lately.events.reading.frames import series
-from lately.events.reading.layouts import ORDERS, AmbiguousDate, layout_of, parse, parse_any, respelled
+from lately.events.reading.layouts import (
+    ORDERS,
+    AmbiguousDate,
+    MixedDates,
+    layout_of,
+    parse,
+    parse_any,
+    respelled,
+)
 from lately.events.reading.values import Faults, as_numbers, cleaned, ungrouped
 from lately.events.sliced import span
 from lately.events.table import tick
@@ -17,6 +25,8 @@ from lately.wording import quoted
 UNITS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 0.001, "excel": DAY}
 _EXCEL_1970 = 25_569
 _DAY_ZERO = r"^(1899-12-3\d|1904-01-01) "  # where a workbook puts a time of day
+# Dates in digits alone, by the power of ten that follows the day.
+_DIGITS = {1: "%Y%m%d", 10**4: "%Y%m%d%H%M", 10**6: "%Y%m%d%H%M%S", 10**9: "%Y%m%d%H%M%S%3f"}
 _FIX = "Use Unix seconds or ISO 8601 (2021-04-03), or give the layout, as in --time-format '%d/%m/%Y'"
 
 
@@ -41,16 +51,45 @@ def read_times(column: pl.Series, time_format: str | None, from_text: bool, faul
         choices = " or ".join(f"--time-format '{layout}'" for layout in layouts)
         row = (cleaned(column) == value).arg_max() or 0
         raise faults.error(row, "time", "cannot tell which part of {} is the day. Give " + choices) from None
+    except MixedDates as mix:
+        day_first, month_first = mix.args
+        problem = (
+            f"the column mixes day-first dates, as {{}}, and month-first ones, as {quoted([month_first])}"
+        )
+        row = (respelled(cleaned(column)) == respelled(pl.Series([day_first]))).arg_max() or 0
+        raise faults.error(row, "time", problem + ". Write them all one way") from None
+    known = len(faults.found)
     if times.has_nulls():
         blank = cleaned(column.set(times.is_not_null(), None)).is_null() & times.is_null()
         faults.add(blank, "time", "the time is missing. Fill it in, or ignore times with --time-column none")
+        if not time_format:
+            unlike = (
+                "cannot read {} as a time like the others: it is cut short, or in another unit. Correct it"
+            )
+            faults.add(times.is_null() & cleaned(column).str.contains(r"^\d+$"), "time", unlike)
         faults.add(times.is_null() & ~blank, "time", "cannot read {} as a time. " + _FIX)
     # A week allows for zones and clocks. Where much of the data lies ahead, such as bookings, a year does.
     week, year = ((int(time.time()) * SECOND + days * DAY) // tick(times) for days in (7, 366))
     if (ahead := times > week).any():
         late = ahead if ahead.sum() * 100 < len(times) else times > year
-        faults.add(late, "time", "{} is far in the future, and would make all else look old. Correct it")
+        digits = cleaned(column.filter(late).head(1)).str.contains(r"^\d+$").any()
+        fix = "Correct it" + ", or give the column's unit or layout with --time-format" * digits
+        faults.add(late, "time", "{} is far in the future, and would make all else look old. " + fix)
+    if len(faults.found) > known:
+        _check_one_unit(cleaned(column).cast(pl.Float64, strict=False), faults)
     return times
+
+
+def _check_one_unit(numbers: pl.Series, faults: Faults) -> None:
+    """Rows in a second unit are no slips to be skipped, where there are many."""
+    scales = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+    rows = {
+        unit: numbers.is_between(3.2e8 * scale, 2.2e9 * scale).arg_true() for unit, scale in scales.items()
+    }
+    used = {unit: at[0] for unit, at in rows.items() if len(at) > max(1, len(numbers) / 100)}
+    if len(used) > 1:
+        problem = f"the column mixes Unix {' and '.join(used)}, from {{}} on. Write them all in one unit"
+        raise faults.error(max(used.values()), "time", problem)
 
 
 def looks_like_times(column: pl.Series) -> bool:
@@ -138,16 +177,18 @@ def _from_numbers(numbers: pl.Series, unit: str | None, from_text: bool) -> pl.S
     low, high = span(numbers)
     if not unit:
         middle = _middle(numbers)
-        for digits, layout in ((1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")):
+        for digits, layout in _DIGITS.items():
             if 19_700_101 <= middle / digits <= 20_991_231:
                 times = parse(numbers.cast(pl.Int64, strict=False).cast(pl.String), layout)
                 if times.count() >= 0.8 * numbers.count():
                     return times
+        # Twelve digits that would be milliseconds of the 1970s are a date in some other layout.
         unit = next(
-            (unit for unit, limit in (("s", 1e11), ("ms", 1e14), ("us", 1e17)) if middle < limit), "ns"
+            (unit for unit, limit in (("s", 3.2e11), ("ms", 1e14), ("us", 1e17)) if middle < limit), "ns"
         )
-        if unit != "s" and low < middle / 100:  # a value in a coarser unit is not a day in 1970
-            numbers = numbers.set((numbers < middle / 100) & (numbers != 0), None)
+        # Far below all the others, a value is cut short or in a coarser unit, and not a day in the 1970s.
+        if middle > 6e8 and low < middle / 5 and not numbers.is_between(middle / 5, middle / 3).any():
+            numbers = numbers.set((numbers < middle / 5) & (numbers != 0), None)
         if from_text and low >= _EXCEL_1970 and middle < 55_000:
             unit = "excel"
     scale = UNITS.get(unit, SECOND)

@@ -1,6 +1,7 @@
 """From a file's bytes to its text: compression, its limits, and encodings."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -92,16 +93,24 @@ def _check_sheets(name: str, book: zipfile.ZipFile) -> None:
             )
 
 
-def decode(name: str, data: bytes, encoding: str | None = None) -> str:
+def decode(name: str, data: bytes, encoding: str | None, notes: list[str]) -> str:
+    """The text. Any encoding but UTF-8 is added to `notes`."""
     from charset_normalizer import from_bytes
 
     # UTF-8 wins wherever it fits: on short text the library's own favorite is often wrong.
     fits = [] if encoding else [m.encoding for m in from_bytes(data, cp_isolation=_ENCODINGS, threshold=99)]
     encoding = encoding or ("utf_8" if "utf_8" in fits or not fits else fits[0])
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = 1 + len(re.findall("\r\n?|\n", error.object[: error.start].decode(encoding, "replace")))
         raise InputError(
-            f"{name} is not text in a known encoding ({error}). "
-            "Give a table, and if need be its encoding, as in --encoding cp1251."
+            f"{name}, line {line}: this is not text in {codecs.lookup(encoding).name} ({error.reason}). "
+            "Correct the line, or give the file's encoding, as in --encoding cp1251."
         ) from error
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot read {name} ({error}). Give an --encoding such as cp1251.") from error
+    if not (used := codecs.lookup(encoding).name).startswith("utf-8"):
+        hint = " If it should be UTF-8, --encoding utf-8 names the line that is not."
+        notes.append(f"Read {name} as {used}." + hint * ("cp1252" in fits[:1]))
+    return text

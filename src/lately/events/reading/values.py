@@ -225,7 +225,11 @@ def tidy_ids(text: pl.Series) -> pl.Series:
     text = stripped(text).str.replace(r'^="(.*)"$', "$1")
     text = text.set(text.is_in(_NO_ID).fill_null(False), None)
     if not text.str.contains(r"\..*\.").any():  # 302.263.280 is how some shops write a code
-        text = ungrouped(text)
+        # 1234 may stand beside 1,234. Beside 1.234 it may too, but only an id written both ways shows that.
+        undotted = text.filter(text.str.contains(r"\.\d{3}")).str.replace(".", "", literal=True)
+        mixed = undotted.is_empty() or undotted.is_in(text.implode()).any()
+        bare = text.str.contains(_NO_VALUE + r"|^guest$|^[1-9]\d{3,}(\.0)?$") & mixed
+        text = ungrouped(text.set(bare.fill_null(False), None)).fill_null(text)
     numbers = text.cast(pl.Float64, strict=False)
     if not text.str.contains(r"^\d+[.,]\d*[1-9]\d*$").any():  # beside 1.5, 1.0 is an id of its own
         text = text.str.replace(r"^(0|-?[1-9]\d*)[.,]0+$", "$1")
