@@ -89,6 +89,7 @@ def test_the_report_opens_offline_and_whole(movielens, page):
         "[...document.querySelectorAll('.table')].every(t => t.scrollWidth <= t.clientWidth)"
     )
     assert "0.860 (0.785)" in page.inner_text("main")
+    assert "-2e-07" in page.inner_text("main")  # the bound behind a verdict on ε, which rounds to 0
 
 
 @pytest.mark.parametrize("n_users", [60, 2500])  # with many, everyone's neighbors are found in one go

@@ -31,7 +31,15 @@ def similarities(study: Study) -> Finding:
         pl.DataFrame(results | {name: values[pairs] for name, values in found.items()}),
         {
             f"similarity-{name}": heat_map(
-                users, users, values, x_label="user", y_label="user", title=name, width=4.8, form="{:.2f}"
+                users,
+                users,
+                values,
+                x_label="user",
+                y_label="user",
+                title=name,
+                width=4.8,
+                form="{:.2f}",
+                scale=(-1, 1),
             )
             for name, values in found.items()
         },

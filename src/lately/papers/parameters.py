@@ -83,8 +83,10 @@ def window(study: Study) -> Finding:
         for w, (_, rate) in lowest.items()
     }
     apart = _Grid(study, names, [point for points in around.values() for point in points], epsilon=0)
-    rows = [(w, rate, mae, min(apart.mae(*p) for p in around[w])) for w, (mae, rate) in lowest.items()]
-    table = pl.DataFrame(rows, ["window", "best λ", "MAE, λ1 = λ2", "MAE, λ1 ≠ λ2"], orient="row")
+    rows = [
+        (w // 3600, rate, mae, min(apart.mae(*p) for p in around[w])) for w, (mae, rate) in lowest.items()
+    ]
+    table = pl.DataFrame(rows, ["window in hours", "best λ", "MAE, λ1 = λ2", "MAE, λ1 ≠ λ2"], orient="row")
     curves = {f"window {w // 3600} h": [grid.mae(w, rate, rate) for rate in rates] for w in windows}
     chosen = grid[54_000, 0.072, 0.072]
     slant = {point: (point[0] - windows[3]) * (point[1] - rates[5]) for point in grid}

@@ -121,11 +121,12 @@ def heat_map(
     title: str = "",
     width: float = 6.4,
     form: str = "{:.3f}",
+    scale: tuple[float, float] | None = None,
 ) -> Chart:
-    """`values[row][column]`, each written in its cell. Darker is higher."""
+    """`values[row][column]`, each written in its cell. Darker is higher, on `scale` or else their own."""
     values = np.array(values, float)
     with _axes(width, 1.1 + 0.36 * len(rows), title, x_label, y_label) as axes:
-        mesh = axes.pcolormesh(values, cmap="Blues", edgecolors="white", linewidth=1)
+        mesh = axes.pcolormesh(values, cmap="Blues", clim=scale, edgecolors="white", linewidth=1)
         size = min(9.0, 15 * width / len(columns))
         for row, column in np.argwhere(np.isfinite(values)):
             color = "white" if np.greater(mesh.norm(values[row, column]), 0.6) else "#1c2430"

@@ -77,6 +77,8 @@ def table(frame: pl.DataFrame, *, digits: int = 4, marked: Iterable[int] = ()) -
 
 def _cell(value: object, digits: int) -> str:
     if isinstance(value, float):
+        if value and not round(value, digits):  # a verdict may rest on its sign
+            return f"{value:.0e}"
         return f"{value:,.{digits}f}" if math.isfinite(value) else "–"
     return "–" if value is None else f"{value:,}" if type(value) is int else str(value)
 
