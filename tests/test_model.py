@@ -249,8 +249,9 @@ def test_the_summary_of_a_small_day():
     assert lately.fit(SALES, "popular").update(day).items.to_list() == ["jam"]
 
 
-def test_an_explanation_says_why_lists_leave_an_item_out():
-    model = lately.fit(RATINGS, items=ITEMS)
+@pytest.mark.parametrize("method", ["auto", "mf"])
+def test_an_explanation_says_why_lists_leave_an_item_out(method):
+    model = lately.fit(RATINGS, method, items=ITEMS)
     had = model.recommend(1, 1000, repeats=True).join(RATINGS.filter(user=1), on="item", how="semi")
     for item, score, title in had.select("item", "score", "title").rows():
         reasons = model.explain(1, item)

@@ -246,7 +246,7 @@ def test_the_example_reads_and_writes_parquet(cluster, untidy, tmp_path):
 @pytest.mark.parametrize(
     ("before", "advice"),
     [
-        ("sys.modules['pyspark'] = None", "pip install 'lately[spark]'"),
+        ("sys.modules['pyspark'] = None", "pip install '.[spark]'"),
         ("os.environ.clear(); os.environ['PATH'] = 'nowhere'", "install Java 17"),
     ],
 )

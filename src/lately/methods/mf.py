@@ -130,6 +130,7 @@ class _Factors:
         pulls = (
             sign * (pairs.column("ratings") - means[0]) * (factors[pairs.items] * factors[item]).sum(axis=1)
         )
+        pulls *= query.nameable(pairs.items)
         strongest = best_first(pulls)[: min(3, np.count_nonzero(pulls > 0))]
         verdict = f"It {'suits' if sign > 0 else 'goes against'} your taste"
         if not len(strongest):

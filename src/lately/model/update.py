@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lately.errors import InputError
+from lately.errors import InputError, NoEvents
 from lately.events.histories import DAY
 from lately.events.ids import plain_id
 from lately.events.reading import ReadOptions, Source, read
@@ -33,9 +33,7 @@ def read_new(source: Source, known: Events, options: ReadOptions) -> Events | No
     weights = options.get("event_weights") or known.event_weights or None
     try:
         return read(source, **(options | {"event_weights": weights}))
-    except InputError as error:
-        if " has no events" not in str(error):
-            raise
+    except NoEvents as error:
         log.warning("Nothing to add. %s", error)
         return None
 

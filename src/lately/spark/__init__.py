@@ -9,7 +9,7 @@ import shutil
 from importlib.util import find_spec
 
 if not all(map(find_spec, ("pyspark", "pyarrow", "pandas"))):
-    raise ImportError("lately.spark needs PySpark, so install it with: pip install 'lately[spark]'")
+    raise ImportError("lately.spark needs PySpark, so run pip install '.[spark]' in your clone of lately.")
 
 from pyspark import TaskContext
 

@@ -43,7 +43,8 @@ def read_database(address: str | Path, options: ReadOptions, needs: tuple[str, .
                 for rows in result.partitions(50_000)
             ]
     except ImportError as error:
-        fix = "Install lately[postgres]" if url.get_backend_name() == "postgresql" else "Install it"
+        extra = "Run pip install '.[postgres]' in your clone of lately"
+        fix = extra if url.get_backend_name() == "postgresql" else "Install it"
         raise InputError(f"This database needs the package {error.name}. {fix}.") from None
     except (sql.exc.SQLAlchemyError, UnicodeError) as error:
         raise InputError(f"{name}: {cause_of(error, url)}. Check the URL, and --table or --query.") from None

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from lately.errors import InputError
+from lately.errors import InputError, NoEvents
 from lately.events.histories import DAY
 from lately.events.reading.columns import find_columns
 from lately.events.reading.items import commonest, read_catalog
@@ -53,7 +53,7 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
     name = raws[0].name if len(raws) == 1 else counted(len(raws), "file")
     tables = [(raw, find_columns(raw, options)) for raw in raws if not raw.head.is_empty()]
     if not tables:
-        raise InputError(
+        raise NoEvents(
             f"{name} has no events: it is empty. Give a table with a user and an item in each row."
         )
     columns = {role: column for role, column in tables[0][1].items() if role != "order"}
@@ -70,7 +70,7 @@ def understand(source: Source, options: ReadOptions) -> tuple[Events, dict[str, 
         )
     if frame.is_empty():
         fix = f"Check the columns ({said}), and name others with --user-column or --item-column."
-        raise InputError(" ".join([f"{name} has no events.", *notes, *rows.losses, fix]))
+        raise NoEvents(" ".join([f"{name} has no events.", *notes, *rows.losses, fix]))
     if "quantity" in frame.columns:
         frame = frame.with_columns(pl.col("quantity").replace(0, None))
     if "rating" in columns and (mark := mark_of_unrated(frame["rating"])) is not None:
