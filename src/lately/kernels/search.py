@@ -19,7 +19,7 @@ from lately.kernels.walk import room_for, walker
 _STEPS_FOR_THREADS = 200_000  # fewer are done before threads would have started
 _STEPS_A_VECTOR = ROUGH_LANES // 16  # what adding one item for a strip costs the sweep, in steps of the walk
 _SPARE = 8  # candidates on the sweep's shortlist, beyond those asked for
-_BLOCK = 1 << 12  # entries that are walked together, few enough that their heaps stay in the cache
+_BLOCK, _A_HEAP = 1 << 15, 128  # entries that are walked together, and as how many each query's heap counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class Search:
             if found is not heaps:
                 heaps.keys[own], heaps.values[own] = found.keys, found.values
 
-        _share_out(walk, self.tiles.sizes[positions], _BLOCK, label)
+        _share_out(walk, self.tiles.sizes[positions] + _A_HEAP, _BLOCK, label)
 
     def _shortlists(self, rough: Block, error: float, length: int, label: str) -> np.ndarray:
         """For each position, a heap of the keys with the highest upper bounds."""

@@ -56,7 +56,7 @@ def walker(formula: int) -> Callable[[Tiles, Block, Heaps, int, Room, np.ndarray
                     continue
                 n_spans, steps = _find_spans(tiles, block, room, query, base // TILE)
                 for span in range(n_spans):
-                    _fetch_start(formula, tiles, room.spans[min(span + 1, n_spans - 1)])
+                    _fetch_start(formula, tiles, room.spans[min(span + 2, n_spans - 1)])
                     _add_run(formula, tiles, block, room.sums, room.spans[span], end - base)
                 for slot in room.met[: _find_met(tiles, room, n_spans, steps, len(tiles.positions) - base)]:
                     sums = _take(formula, room.sums, slot)
