@@ -43,6 +43,10 @@ def _sum_rows(
 ) -> None:
     for query in range(len(indptr) - 1):
         start = end = out_indptr[query]
+        steps = 0
+        for row in rows[indptr[query] : indptr[query + 1]]:
+            steps += table_indptr[row + 1] - table_indptr[row] if row >= 0 else 0
+        crowded = steps > len(sums)  # then looking at every column costs less than noting those that are met
         for entry in range(indptr[query], indptr[query + 1]):
             if rows[entry] < 0:
                 continue
@@ -50,14 +54,15 @@ def _sum_rows(
             for at in range(np.uint64(table_indptr[rows[entry]]), np.uint64(table_indptr[rows[entry] + 1])):
                 if columns[at] >= 0:
                     column = np.uint32(columns[at])
-                    out_columns[np.uint64(end)] = column
-                    end += 1 - np.int64(met[column])
-                    met[column] = 1
                     sums[column] += weight * values[at]
+                    if not crowded:
+                        out_columns[np.uint64(end)] = column
+                        end += 1 - np.int64(met[column])
+                        met[column] = 1
         kept = start
-        for place in range(start, end):
-            column = np.uint32(out_columns[place])
-            out_columns[kept], out_values[kept] = column, sums[column]
+        for place in range(len(sums) if crowded else end - start):
+            column = np.uint32(place if crowded else out_columns[start + place])
+            out_columns[np.uint64(kept)], out_values[np.uint64(kept)] = column, sums[column]
             kept += sums[column] > MIN_SUM
             sums[column], met[column] = 0.0, 0
         out_indptr[query + 1] = kept
