@@ -60,7 +60,7 @@ def on_one_machine(asked: argparse.Namespace, folder: Path) -> tuple[float, floa
 
     run(folder / "sample.parquet")
     scorer = lately.fit(asked.events, asked.method).scorer
-    search = seconds(lambda: scorer.search.best_for_all(scorer._rows_of, scorer.shortlist))
+    search = seconds(lambda: scorer.search.best_for_all(scorer.shortlist_size))
     return seconds(lambda: run(asked.events)), search
 
 
