@@ -49,7 +49,9 @@ def command_time(*words):
 
 def show(label, ours, peer, theirs, memory=None):
     def spelled(time):
-        return f"{time:.3g} s" if time >= 0.1 else f"{1000 * time:.3g} ms"
+        return (
+            f"{time:,.0f} s" if time >= 100 else f"{time:.3g} s" if time >= 0.1 else f"{1000 * time:.3g} ms"
+        )
 
     peak = f"{memory:.1f} GB" if memory else ""
     print(
@@ -74,7 +76,7 @@ def searches(path):
             times["GB"],
         )
     items = job("ours", "item_knn", path)
-    show("`item-knn`, fit on every pair", items["fit"], "similaripy", peer["item fit"], items["GB"])
+    show("`item-knn`, fit", items["fit"], "similaripy", peer["item fit"], items["GB"])
     return ours, items
 
 
