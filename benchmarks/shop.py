@@ -35,7 +35,7 @@ def bought_again(events: lately.Events, days_back: int = 30) -> tuple[float, flo
     orders = model.events.to_frame().unique(["user", "item", "time"])
     spans = (cut - pl.col("time")) / (cut - orders["time"].min())
     counts = orders.with_columns(count=0.5 ** (4 * spans)).group_by("user", "item").agg(pl.sum("count"))
-    plain = counts.sort("count", "item", descending=[True, False]).group_by("user").head(10)
+    plain = counts.sort(pl.col("count").round(9), "item", descending=[True, False]).group_by("user").head(10)
     learned, counted = (
         len(lists.join(bought, on=["user", "item"], how="semi")) / len(customers)
         for lists in (model.recommend(customers, again=True), plain)
