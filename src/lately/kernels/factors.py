@@ -11,9 +11,10 @@ from numba import types
 
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import INT, intrinsic, prefetch
-from lately.kernels.vectors import Vector, aligned, load, pick, store
+from lately.kernels.vectors import aligned, load, pick, store, zeros_of
 
 _LANES = 16
+_zeros = zeros_of(types.float32, _LANES)
 _AHEAD = 8  # ratings; in a random order, every row comes from far memory
 _TILE = 32  # items, whose rows stay in the L1 cache while the users pass
 
@@ -30,12 +31,6 @@ class Side(NamedTuple):
         padded = aligned(rows * width, np.float32).reshape(rows, width)
         padded[:, : factors.shape[1]], padded[:, factors.shape[1] :] = factors, 0
         return cls(padded, np.zeros(rows, np.float32) if biases is None else biases)
-
-
-@intrinsic
-def _zeros(typing: Any) -> Any:
-    kind = Vector(types.float32, _LANES)
-    return kind(), lambda context, *_: context.get_constant_null(kind)
 
 
 @intrinsic

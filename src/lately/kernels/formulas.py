@@ -9,6 +9,7 @@ import math
 from typing import Any
 
 from lately.kernels.jit import inlined
+from lately.kernels.machine import unsigned
 from lately.kernels.vectors import fma, like, where_known
 
 COSINE, PRE, TRUST_PRE, MULTI_LEVEL, MSD, JMSD, WEIGHTED_OVERLAP = range(7)
@@ -29,6 +30,16 @@ NO_RELATION = 1e-6
 
 Sums = tuple[Any, Any, Any, Any]
 """Four numbers, or four vectors with a lane for each candidate."""
+
+
+@inlined
+def value_at(formula: int, values: Any, at: Any) -> float:
+    return 1.0 if formula in COUNTS else float(values[unsigned(at)])
+
+
+@inlined
+def weight_of(formula: int, item_weights: Any, item: Any) -> float:
+    return float(item_weights[unsigned(item)]) if formula in TIMED else 1.0
 
 
 @inlined

@@ -10,7 +10,17 @@ from functools import cache
 import numpy as np
 
 from lately.kernels.contest import BOTH_WAYS, Block, Heaps, contend, fetch, offer
-from lately.kernels.formulas import CORRELATIONS, COUNTS, TIMED, Sums, at_most, relation, step
+from lately.kernels.formulas import (
+    CORRELATIONS,
+    COUNTS,
+    TIMED,
+    Sums,
+    at_most,
+    relation,
+    step,
+    value_at,
+    weight_of,
+)
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import prefetch, unsigned
 from lately.kernels.tiles import Tiles
@@ -73,7 +83,7 @@ def _lay_out(formula: int, everyone: Block, base: int, strip: np.ndarray, places
                 places[item] = used
                 store(strip, used, nobody)
                 used += LANES
-            strip[places[item] + user - base] = _value(formula, everyone, at)
+            strip[places[item] + user - base] = value_at(formula, everyone.values, at)
 
 
 @inlined
@@ -87,7 +97,12 @@ def _add_up(formula: int, everyone: Block, query: int, strip: np.ndarray, places
         item = np.uint32(everyone.items[at])
         theirs = load(strip, places[item], zeros)
         sums = step(
-            formula, sums, _value(formula, everyone, at), theirs, _weight(formula, everyone, item), 1.0
+            formula,
+            sums,
+            value_at(formula, everyone.values, at),
+            theirs,
+            weight_of(formula, everyone.item_weights, item),
+            1.0,
         )
     return sums
 
@@ -124,10 +139,12 @@ def checker(formula: int) -> Callable[..., None]:
                 for at in shared[:n_shared]:
                     item = np.uint32(items[at])
                     a, b = (
-                        _value(formula, everyone, at),
-                        _value(formula, everyone, places[item] - unsigned(1)),
+                        value_at(formula, everyone.values, at),
+                        value_at(formula, everyone.values, places[item] - unsigned(1)),
                     )
-                    sums = step(formula, sums, a, b, _weight(formula, everyone, item), everyone.alpha)
+                    sums = step(
+                        formula, sums, a, b, weight_of(formula, everyone.item_weights, item), everyone.alpha
+                    )
                 value = relation(formula, sums, float(tiles.sizes[query]), float(tiles.sizes[other]))
                 offer(formula, heaps, query, tiles.users[other], value)
             for at in range(starts[other], starts[other + 1]):
@@ -143,13 +160,3 @@ def _fetch(formula: int, everyone: Block, heaps: Heaps, query: int) -> None:
         prefetch(everyone.items, at)
         prefetch(everyone.values, at)
     fetch(heaps, query)
-
-
-@inlined
-def _value(formula: int, block: Block, at: int) -> float:
-    return 1.0 if formula in COUNTS else float(block.values[at])
-
-
-@inlined
-def _weight(formula: int, block: Block, item: np.uint32) -> float:
-    return float(block.item_weights[item]) if formula in TIMED else 1.0

@@ -119,18 +119,18 @@ _define_binary(operator.gt, _comparison(">"), types.int64)
 _define_binary(operator.ge, _comparison(">="), types.int64)
 
 
-@intrinsic
-def rough_zeros(typing: Any) -> Any:
-    return Vector(types.float32, ROUGH_LANES)(), _zeros
+def zeros_of(dtype: Any, lanes: int) -> Callable[[], Any]:
+    """A function for kernels that gives such a vector of zeros."""
+    kind = Vector(dtype, lanes)
+
+    @intrinsic
+    def zeros(typing: Any) -> Any:
+        return kind(), lambda context, *_: context.get_constant_null(kind)
+
+    return zeros
 
 
-@intrinsic
-def exact_zeros(typing: Any) -> Any:
-    return Vector(types.float64, EXACT_LANES)(), _zeros
-
-
-def _zeros(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return context.get_constant_null(signature.return_type)
+rough_zeros, exact_zeros = zeros_of(types.float32, ROUGH_LANES), zeros_of(types.float64, EXACT_LANES)
 
 
 @intrinsic

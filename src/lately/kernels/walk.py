@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.contest import BEST, BOTH_WAYS, Block, Heaps, contend
-from lately.kernels.formulas import COUNTS, PRE, SINGLE, TIMED, Sums, closeness
+from lately.kernels.formulas import COUNTS, PRE, SINGLE, TIMED, Sums, closeness, value_at, weight_of
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import fetch_add, prefetch, signed, unsigned
 from lately.kernels.tiles import TILE, Tiles
@@ -104,8 +104,8 @@ def _fetch_start(formula: int, tiles: Tiles, span: np.ndarray) -> None:
 def _add_run(formula: int, tiles: Tiles, block: Block, sums: np.ndarray, span: np.ndarray, end: int) -> None:
     """Add one item for its users in the tile. Those from slot `end` may be left out."""
     entry, at, stop = unsigned(span[0]), span[1], span[2]
-    a = 1.0 if formula in COUNTS else block.values[entry]
-    weight, alpha = block.item_weights[unsigned(block.items[entry])] if formula in TIMED else 1.0, block.alpha
+    a, alpha = value_at(formula, block.values, entry), block.alpha
+    weight = weight_of(formula, block.item_weights, block.items[entry])
     while at + LANES <= stop:
         if tiles.slots[unsigned(at)] >= end:
             return
@@ -118,19 +118,20 @@ def _add_run(formula: int, tiles: Tiles, block: Block, sums: np.ndarray, span: n
                 _add(formula, sums, tiles.slots[unsigned(at + which)], 1.0, lane(terms, which))
         else:
             for which in range(LANES):
-                _add(formula, sums, tiles.slots[unsigned(at + which)], a, _value(formula, tiles, at + which))
+                _add(
+                    formula,
+                    sums,
+                    tiles.slots[unsigned(at + which)],
+                    a,
+                    value_at(formula, tiles.values, at + which),
+                )
         at += LANES
     for last in range(at, stop):
-        b = _value(formula, tiles, last)
+        b = value_at(formula, tiles.values, last)
         if formula in TIMED:
             _add(formula, sums, tiles.slots[unsigned(last)], 1.0, closeness(a, b, weight, alpha))
         else:
             _add(formula, sums, tiles.slots[unsigned(last)], a, b)
-
-
-@inlined
-def _value(formula: int, tiles: Tiles, at: int) -> float:
-    return 1.0 if formula in COUNTS else float(tiles.values[unsigned(at)])
 
 
 @inlined
