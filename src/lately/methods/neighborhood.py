@@ -67,8 +67,9 @@ class Neighborhood:
             cut = (part[start:stop, : self.shortlist_size].copy() for part in shortlists)
             found, columns = self.select(Queries(self.data, users[start:stop]), *cut)
             for name, rows in {"neighbor": found, **columns}.items():
-                blank = np.zeros((self.data.n_users, rows.shape[1]), rows.dtype)
-                tables.setdefault(f"stored_{name}", blank)[users[start:stop]] = rows
+                if (key := f"stored_{name}") not in tables:  # two threads may both come here
+                    tables.setdefault(key, np.zeros((self.data.n_users, rows.shape[1]), rows.dtype))
+                tables[key][users[start:stop]] = rows
 
         run_blocks(select, len(users), 1024, "Selecting neighbors")
         return tables
