@@ -134,7 +134,11 @@ class View:
 
     def user_id(self, user: Id) -> Id:
         """For an answer: a number if the fitted ids were, whatever has been posted since."""
-        return int(user) if self.mark.integer_users and isinstance(user, str) and _is_integer(user) else user
+        return _typed(user, self.mark.integer_users)
 
     def item_id(self, item: Id) -> Id:
-        return int(item) if self.mark.integer_items and isinstance(item, str) and _is_integer(item) else item
+        return _typed(item, self.mark.integer_items)
+
+
+def _typed(id_: Id, integer: bool) -> Id:
+    return int(id_) if integer and isinstance(id_, str) and _is_integer(id_) else id_
