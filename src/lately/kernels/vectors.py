@@ -158,6 +158,14 @@ def smaller(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """`max(a, b)`."""
+    return _widest(a, b)(a, b), _lanewise(
+        lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    )
+
+
+@intrinsic
 def where_known(typing: Any, value: Any, then: Any, otherwise: Any) -> Any:
     """`then`, but `otherwise` where `value` is NaN."""
     return _widest(value)(value, then, otherwise), _lanewise(

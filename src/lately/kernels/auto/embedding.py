@@ -6,85 +6,108 @@ import numpy as np
 
 from lately.kernels.auto.sequences import Latest
 from lately.kernels.jit import inlined, kernel
+from lately.kernels.machine import prefetch, unsigned
 from lately.kernels.vectors import WIDE_REGISTERS, aligned, fma, load, store, zeros_for
 
 _LANES = 64 if WIDE_REGISTERS else 16  # items in a tile; the sums of all its queries stay in registers
 _QUERIES = 4  # that share one pass over a tile
+_ROW_LANES = 8  # rows are too short for the loops that the compiler would make
+_LINE = 16  # float32 in a cache line
 
 
 @kernel
 def add_profiles(
-    vectors: np.ndarray, slots: np.ndarray, latest: Latest, depth: int, profiles: np.ndarray
+    vectors: np.ndarray,
+    slots: np.ndarray,
+    latest: Latest,
+    decays: np.ndarray,
+    depth: int,
+    is_cosine: bool,
+    scale: float,
+    profiles: np.ndarray,
 ) -> None:
-    """Fill queries × decays × dimensions, all 0: the weighted sum of vectors, over the weights' norm."""
-    squares = np.empty(profiles.shape[1], np.float32)
+    """Fill queries × `decays` × dimensions, all 0: the weighted sum of vectors, over the weights' norm.
+
+    With `is_cosine` it is over its own norm. Either is then multiplied by `scale`.
+    """
     for query in range(len(profiles)):
         start = latest.indptr[query]
-        for decay in range(len(squares)):
-            squares[decay] = 1e-12
-        for event in range(start, min(latest.indptr[query + 1], start + depth)):
-            slot = slots[latest.items[event]]
-            for decay in range(len(squares) if slot else 0):
-                weight = latest.weights[event, decay]
+        events = range(start, min(latest.indptr[query + 1], start + depth))
+        for event in events:
+            for at in range(0, vectors.shape[1], _LINE):
+                prefetch(vectors, slots[unsigned(latest.items[unsigned(event)])] * vectors.shape[1] + at)
+        for term, decay in enumerate(decays):
+            profile = profiles[query, term]
+            squares = np.float32(1e-12)
+            for event in events:
+                weight = latest.weights[unsigned(event), unsigned(decay)]
                 if weight > 0:
-                    squares[decay] += weight * weight
-                    add_row(profiles[query, decay], vectors[slot], weight)
-        for decay in range(len(squares)):
-            for at in range(profiles.shape[2]):
-                profiles[query, decay, at] /= np.sqrt(squares[decay])
+                    slot = unsigned(slots[unsigned(latest.items[unsigned(event)])])
+                    squares += weight * weight if slot else np.float32(0)
+                    add_row(profile, vectors[slot], weight)
+            if is_cosine:
+                squares = _square(profile) + np.float32(1e-18) * squares
+            factor = np.float32(scale / np.sqrt(squares))
+            for at in range(len(profile)):
+                profile[at] *= factor
+
+
+@inlined
+def _square(row: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for value in row:
+        total += value * value
+    return total
 
 
 @inlined
 def add_row(total: np.ndarray, row: np.ndarray, weight: np.float32) -> None:
-    for at in range(len(total)):
-        total[at] += weight * row[at]
+    lanes = zeros_for(total, _ROW_LANES)
+    whole = len(total) - len(total) % _ROW_LANES
+    for at in range(0, whole, _ROW_LANES):
+        store(total, at, fma(load(row, at, lanes), weight, load(total, at, lanes)))
+    for at in range(whole, len(total)):
+        total[unsigned(at)] += weight * row[unsigned(at)]
 
 
 def tiled(vectors: np.ndarray) -> np.ndarray:
-    """The vectors as `products` reads them: tiles × dimensions × lanes, flat, padded with zeros."""
+    """The vectors as `add_products` reads them: tiles × dimensions × lanes, flat, padded with zeros."""
     n_tiles = -(-len(vectors) // _LANES)
     padded = np.pad(vectors, [(0, n_tiles * _LANES - len(vectors)), (0, 0)])
     tiles = aligned(padded.size, np.float32)
-    by_tile = padded.reshape(n_tiles, _LANES, -1)
-    tiles.reshape(n_tiles, -1, _LANES)[:] = by_tile.transpose(0, 2, 1)
+    by_tile = padded.reshape(n_tiles, _LANES, vectors.shape[1])
+    tiles.reshape(n_tiles, vectors.shape[1], _LANES)[:] = by_tile.transpose(0, 2, 1)
     return tiles
 
 
-def products(profiles: np.ndarray, weights: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-    """Queries × padded items: each vector times the weighted sum of the query's profiles.
-
-    Unlike BLAS, it gives a query the same bits in any batch.
-    """
-    n_queries, _, n_dimensions = profiles.shape
-    n_padded = -(-n_queries // _QUERIES) * _QUERIES
-    summed = np.zeros((n_padded, n_dimensions), np.float32)
-    out = np.empty((n_padded, len(tiles) // n_dimensions), np.float32)
-    _multiply(profiles, weights, summed, tiles, out.reshape(-1))
-    return out[:n_queries]
+def room_for_products(n_queries: int, n_items: int) -> np.ndarray:
+    """Queries × items, all 0, with the padding that `add_products` needs."""
+    return np.zeros((n_queries + -n_queries % _QUERIES, n_items + -n_items % _LANES), np.float32)
 
 
 @kernel
-def _multiply(
-    profiles: np.ndarray, weights: np.ndarray, summed: np.ndarray, tiles: np.ndarray, out: np.ndarray
-) -> None:
+def add_products(profiles: np.ndarray, weights: np.ndarray, tiles: np.ndarray, out: np.ndarray) -> None:
+    """Add to queries × items each item's vector times the weighted sum of the query's profiles.
+
+    Unlike BLAS, it gives a query the same bits in any batch.
+    """
+    n_dimensions = profiles.shape[2]
+    summed = np.zeros((len(out), n_dimensions), np.float32)
     for query in range(len(profiles)):
-        for decay in range(profiles.shape[1]):
-            add_row(summed[query], profiles[query, decay], weights[query, decay])
-    n_dimensions = summed.shape[1]
-    width = len(tiles) // n_dimensions
-    for column in range(0, width, _LANES):
-        for query in range(0, len(summed), _QUERIES):
-            first = second = third = fourth = zeros_for(tiles, _LANES)
+        for term in range(profiles.shape[1]):
+            add_row(summed[query], profiles[query, term], weights[query, term])
+    nothing = zeros_for(tiles, _LANES)
+    for column in range(0, len(tiles) // n_dimensions, _LANES):
+        for query in range(0, len(out), _QUERIES):
+            first = second = third = fourth = nothing
             for at in range(n_dimensions):
-                values = load(tiles, column * n_dimensions + at * _LANES, first)
+                values = load(tiles, column * n_dimensions + at * _LANES, nothing)
                 first = fma(values, summed[query, at], first)
                 second = fma(values, summed[query + 1, at], second)
                 third = fma(values, summed[query + 2, at], third)
                 fourth = fma(values, summed[query + 3, at], fourth)
-            store(out, query * width + column, first)
-            store(out, (query + 1) * width + column, second)
-            store(out, (query + 2) * width + column, third)
-            store(out, (query + 3) * width + column, fourth)
+            for row, products in enumerate((first, second, third, fourth), query):
+                store(out[row], column, load(out[row], column, nothing) + products)
 
 
 class Trained(NamedTuple):

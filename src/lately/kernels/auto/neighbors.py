@@ -183,5 +183,5 @@ def _add_around(
         in_one_visit = amount * _PAUSE / (_PAUSE + np.float32(abs(gap)))
         sums = fma(load(amounts, at, lanes), amount, load(scratch.sums, LANES * item, lanes))
         store(scratch.sums, LANES * item, fma(load(amounts, at + LANES, lanes), in_one_visit, sums))
-        size = reach(item, scratch, out, size)
+        size = reach(item, scratch, out.items, size)
     return size

@@ -135,7 +135,7 @@ def follow(table: ItemTable, latest: Latest, depth: int, scratch: Scratch, out: 
             for entry in range(table.indptr[row], table.indptr[row + 1]):
                 item = table.items[unsigned(entry)]
                 if item >= 0:
-                    size = reach(item, scratch, out, size)
+                    size = reach(item, scratch, out.items, size)
                     sums = load(scratch.sums, LANES * item, lanes)
                     store(scratch.sums, LANES * item, fma(weights, table.values[unsigned(entry)], sums))
         end_row(query, scratch, out, size)

@@ -10,15 +10,22 @@ import numpy as np
 
 from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import float32_bits, signed, unsigned
-from lately.kernels.vectors import load, store, zeros_for
+from lately.kernels.vectors import larger, like, load, store, zeros_for
 
 LANES = 4
 FORMS = 2
 
 _LEAST_SHARE = 0.03  # of the best; smaller shares are all much alike
+_LEAST_BEST = np.float32(1e-12)
 _BITS_OF_ONE = np.float32(1).view(np.int32)
 _PER_BIT = np.float32(np.log(2) / 2 / 2**23)
 _ONE = np.float32(1)
+
+
+class SparseRows(NamedTuple):
+    indptr: np.ndarray  # int64
+    items: np.ndarray  # int32
+    values: np.ndarray
 
 
 class Sums(NamedTuple):
@@ -27,12 +34,9 @@ class Sums(NamedTuple):
     indptr: np.ndarray  # int64
     items: np.ndarray  # int32
     values: np.ndarray  # float32, flat: `LANES` for each item
-
-    @classmethod
-    def empty(cls, n_queries: int, room: int) -> "Sums":
-        indptr = np.zeros(n_queries + 1, np.int64)
-        # `reach` writes one entry ahead.
-        return cls(indptr, np.empty(room + 1, np.int32), np.empty(LANES * (room + 1), np.float32))
+    best: np.ndarray  # float32, flat: each query's highest sums among the items that it has not had
+    had_indptr: np.ndarray
+    had: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -43,9 +47,12 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def reach(item: int, scratch: Scratch, out: Sums, size: int) -> int:
-    """Give the item an entry unless it has one, and return the new size. A branch would be mispredicted."""
-    out.items[unsigned(size)] = item
+def reach(item: int, scratch: Scratch, items: np.ndarray, size: int) -> int:
+    """Give the item an entry unless it has one, and return the new size.
+
+    It writes one entry ahead, since a branch would be mispredicted.
+    """
+    items[unsigned(size)] = item
     size += 1 - int(scratch.marks[unsigned(item)])
     scratch.marks[unsigned(item)] = 1
     return size
@@ -53,78 +60,81 @@ def reach(item: int, scratch: Scratch, out: Sums, size: int) -> int:
 
 @inlined
 def end_row(query: int, scratch: Scratch, out: Sums, size: int) -> None:
-    """Move the sums of the items that the query has reached into its row."""
+    """Move the sums of the items that the query has reached into its row, and note the best."""
     out.indptr[query + 1] = size
+    for item in out.had[out.had_indptr[query] : out.had_indptr[query + 1]]:
+        scratch.marks[unsigned(item)] = 0
     nothing = zeros_for(scratch.sums, LANES)
+    best = like(nothing, _LEAST_BEST)
     for entry in range(out.indptr[query], size):
-        item = unsigned(out.items[unsigned(entry)])
-        store(out.values, LANES * entry, load(scratch.sums, LANES * signed(item), nothing))
-        store(scratch.sums, LANES * signed(item), nothing)
-        scratch.marks[item] = 0
+        item = signed(out.items[unsigned(entry)])
+        sums = load(scratch.sums, LANES * item, nothing)
+        best = larger(sums * scratch.marks[unsigned(item)], best)
+        store(out.values, LANES * entry, sums)
+        store(scratch.sums, LANES * item, nothing)
+        scratch.marks[unsigned(item)] = 0
+    store(out.best, LANES * query, best)
 
 
 @kernel
-def find_best(
-    sums: Sums, had_indptr: np.ndarray, had: np.ndarray, flags: np.ndarray, best: np.ndarray
+def add_weighed(
+    sums: Sums,
+    scale: np.float32,
+    weights: np.ndarray,
+    columns: np.ndarray,
+    places: np.ndarray,
+    n_listed: int,
+    totals: np.ndarray,
+    unlisted: SparseRows,
 ) -> None:
-    """Each query's highest sums among the items that it has not had. `flags` is all 0, and stays so."""
-    for query in range(len(best)):
-        own = had[had_indptr[query] : had_indptr[query + 1]]
-        for item in own:
-            flags[item] = 1
-        first = second = third = fourth = np.float32(1e-12)
-        for entry in range(sums.indptr[query], sums.indptr[query + 1]):
-            at = LANES * entry
-            is_higher = (sums.values[unsigned(at)] > first) | (sums.values[unsigned(at + 1)] > second)
-            is_higher |= (sums.values[unsigned(at + 2)] > third) | (sums.values[unsigned(at + 3)] > fourth)
-            if is_higher and not flags[sums.items[entry]]:  # seldom, after the first few
-                first = max(first, sums.values[at])
-                second = max(second, sums.values[at + 1])
-                third = max(third, sums.values[at + 2])
-                fourth = max(fourth, sums.values[at + 3])
-        for lane, value in enumerate((first, second, third, fourth)):
-            best[query, lane] = value
-        for item in own:
-            flags[item] = 0
+    """Add the weighted sum of each entry's values at its item's place, and hand on those of unlisted items.
 
-
-@kernel
-def weigh(
-    sums: Sums, scale: np.float32, best: np.ndarray, weights: np.ndarray, columns: np.ndarray, out: np.ndarray
-) -> None:
-    """The weighted sum of each entry's values. `weights` is queries × these `columns` of lanes · forms."""
+    `weights` is queries × these `columns` of lanes · forms.
+    """
     by_lane = np.zeros(LANES * FORMS, np.float32)
-    for query in range(len(best)):
+    size = 0
+    for query in range(len(weights)):
         for term, column in enumerate(columns):
             by_lane[column] = weights[query, term]
-        start = sums.indptr[query]
-        stop = sums.indptr[query + 1]
-        values = sums.values[LANES * start : LANES * stop]
-        totals = out[start:stop]
-        first = _terms(best[query], by_lane, 0)
-        second = _terms(best[query], by_lane, 1)
-        third = _terms(best[query], by_lane, 2)
-        fourth = _terms(best[query], by_lane, 3)
-        for entry in range(len(totals)):
-            totals[entry] = (
-                _weighed(values[unsigned(LANES * entry)], scale, first)
-                + _weighed(values[unsigned(LANES * entry + 1)], scale, second)
-                + _weighed(values[unsigned(LANES * entry + 2)], scale, third)
-                + _weighed(values[unsigned(LANES * entry + 3)], scale, fourth)
-            )
+        items = sums.items[sums.indptr[query] : sums.indptr[query + 1]]
+        weighed = unlisted.values[size : size + len(items)]  # the unlisted ones then move up in place
+        _weigh(sums.values[LANES * sums.indptr[query] :], scale, sums.best[LANES * query :], by_lane, weighed)
+        row = totals[query]
+        for entry in range(len(items)):
+            item = items[entry]
+            value = weighed[entry]
+            place = places[unsigned(item)]
+            row[unsigned(place)] += value
+            unlisted.items[unsigned(size)] = item
+            unlisted.values[unsigned(size)] = value
+            size += 1 if place >= n_listed else 0
+        unlisted.indptr[query + 1] = size
+
+
+@inlined
+def _weigh(
+    values: np.ndarray, scale: np.float32, best: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    first = _terms(best, weights, 0)
+    second = _terms(best, weights, 1)
+    third = _terms(best, weights, 2)
+    fourth = _terms(best, weights, 3)
+    for entry in range(len(out)):
+        out[entry] = (
+            _weighed(values[unsigned(LANES * entry)], scale, first)
+            + _weighed(values[unsigned(LANES * entry + 1)], scale, second)
+            + _weighed(values[unsigned(LANES * entry + 2)], scale, third)
+            + _weighed(values[unsigned(LANES * entry + 3)], scale, fourth)
+        )
 
 
 @kernel
 def values_at(
-    sums: Sums,
-    scale: np.float32,
-    best: np.ndarray,
-    candidates: np.ndarray,
-    places: np.ndarray,
-    out: np.ndarray,
+    sums: Sums, scale: np.float32, candidates: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:
     """Fill `out`, queries × candidates × (lanes · forms) and all 0, for each query's candidates."""
-    for query in range(len(best)):
+    for query in range(len(out)):
+        best = sums.best[LANES * query :]
         entries = range(sums.indptr[query], sums.indptr[query + 1])
         for entry in entries:
             places[sums.items[entry]] = entry + 1
@@ -133,7 +143,7 @@ def values_at(
             for lane in range(LANES if entry >= 0 else 0):
                 value = sums.values[LANES * entry + lane]
                 out[query, candidate, FORMS * lane] = _log(value * scale)
-                out[query, candidate, FORMS * lane + 1] = _log_share(value, _share_scale(best[query, lane]))
+                out[query, candidate, FORMS * lane + 1] = _log_share(value, _share_scale(best[lane]))
         for entry in entries:
             places[sums.items[entry]] = 0
 

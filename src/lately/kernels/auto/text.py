@@ -31,7 +31,7 @@ def follow_text(
                 item = neighbors[own, rank]
                 weight = weights[event] * scales[unsigned(item)] if item >= 0 else np.float32(0)
                 if weight > 0:
-                    size = reach(item, scratch, out, size)
+                    size = reach(item, scratch, out.items, size)
                     for field in range(cosines.shape[2]):
                         lane = min(field, LANES - 1)
                         scratch.sums[unsigned(LANES * item + lane)] += weight * cosines[own, rank, field]

@@ -28,12 +28,12 @@ def mean_traits(traits: np.ndarray, latest: Latest, decay: int, depth: int, out:
 @kernel
 def add_nearness(columns: np.ndarray, means: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add to queries × items the weighted nearness in each trait. `columns` is traits × items."""
-    for query in range(len(out)):
+    for query in range(len(means)):
         row = out[query]
         for trait in range(len(columns)):
             values = columns[trait]
             mean = means[query, trait]
             weight = weights[query, trait]
-            for at in range(len(row)):
+            for at in range(len(values)):
                 nearness = REACH - abs(values[at] - mean)
                 row[at] += weight * (nearness if nearness > 0 else np.float32(0))

@@ -51,7 +51,7 @@ def add_cosines(
     profiles: TermRows, postings: TermRows, fields: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     """Add to queries × items each field's cosine, times the query's weight for that field."""
-    for query in range(len(out)):
+    for query in range(len(weights)):
         row = out[query]
         for at in range(profiles.indptr[query], profiles.indptr[query + 1]):
             term = profiles.columns[at]

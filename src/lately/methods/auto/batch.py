@@ -8,7 +8,7 @@ import numpy as np
 
 from lately.events.histories import SECOND, Histories
 from lately.kernels.auto.sequences import Latest, Sequences, time_order, weigh_latest
-from lately.kernels.auto.sums import LANES, Scratch
+from lately.kernels.auto.sums import LANES, Scratch, Sums
 from lately.kernels.rows import pointers
 from lately.methods.auto.snapshot import Snapshot
 
@@ -86,6 +86,17 @@ class Batch:
             scratch = Scratch(np.zeros(self.n_items, np.int32), np.zeros(LANES * self.n_items, np.float32))
             _thread.scratch = scratch
         return scratch
+
+    def empty_sums(self, room: int) -> Sums:
+        """For a kernel that reaches at most so many items over all queries."""
+        return Sums(
+            indptr=np.zeros(len(self) + 1, np.int64),
+            items=np.empty(room + 1, np.int32),  # `reach` writes one entry ahead
+            values=np.empty(LANES * room, np.float32),
+            best=np.empty(LANES * len(self), np.float32),
+            had_indptr=self.pairs.indptr,
+            had=self.pairs.items,
+        )
 
     def each_alone(self, depth: int) -> "Batch":
         """For one history: a query for each of its latest events, with the weights that it has there."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Listed, SparseRows, add_dense, finish_rows, start_rows
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import pointers
 from lately.methods.auto.batch import CONTEXT_LIMIT, CONTEXTS, Batch
-from lately.methods.auto.signals.family import DenseRows, Evidence, Family, Source
+from lately.methods.auto.signals.family import Evidence, Family, Source
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.totals import DenseItems, Listing, Totals
 from lately.model.scorer import Scores, Tables
 from lately.model.signals import Signal
 
@@ -70,8 +70,17 @@ class Signals:
         )
 
 
+class Contributor(NamedTuple):
+    """A family that has something to go on."""
+
+    family: Family
+    source: Source
+    columns: slice
+    """Of its signals among all."""
+
+
 class Shortlist(NamedTuple):
-    listed: Listed
+    listing: Listing
     peaks: np.ndarray | None
     """The highest base of the items that are left out, at each of the corners."""
 
@@ -82,7 +91,11 @@ class Blend:
         self.snapshot = snapshot
         self.weights = weights.astype(np.float32)
         self.item_stats = ItemStats.of(snapshot)
-        self.sources: list[Source | None] = [family.source(snapshot, tables) for family in signals.families]
+        self.contributors = [
+            Contributor(family, source, columns)
+            for family, columns in zip(signals.families, signals.columns, strict=True)
+            if (source := family.source(snapshot, tables))
+        ]
         self._tables = tables
 
     @cached_property
@@ -90,60 +103,43 @@ class Blend:
         """Items × item signals."""
         return self.item_stats.centered(self.signals.of_items)
 
-    def evidence(self, batch: Batch) -> list[Evidence | None]:
-        return [source and source(batch) for source in self.sources]
+    def evidence(self, batch: Batch) -> list[Evidence]:
+        """Of each contributor."""
+        return [contributor.source(batch) for contributor in self.contributors]
 
     def weights_for(self, batch: Batch) -> np.ndarray:
         """Queries × signals. BLAS would give a query other bits in another batch."""
         return np.asarray(np.add.reduce(batch.contexts[:, :, None] * self.weights, axis=1))
 
-    def values(self, evidence: Sequence[Evidence | None], candidates: np.ndarray) -> np.ndarray:
+    def values(self, evidence: Sequence[Evidence], candidates: np.ndarray) -> np.ndarray:
         """Queries × candidates × signals."""
         values = np.zeros((*candidates.shape, len(self.signals.declared)), np.float32)
         values[..., : len(self.signals.of_items)] = self.item_values[candidates]
-        for found, columns in zip(evidence, self.signals.columns, strict=True):
-            if found is not None:
-                values[..., columns] = found.at(candidates)
+        for found, contributor in zip(evidence, self.contributors, strict=True):
+            values[..., contributor.columns] = found.at(candidates)
         return values
 
-    def scores(self, batch: Batch, evidence: Sequence[Evidence | None], listed: Listed) -> Scores:
-        """Of the listed items, and of all others that a history reaches."""
-        totals = np.empty((len(batch), len(listed.items)), np.float32)
-        start_rows(listed, batch.contexts, totals)
-        weights = self.weights_for(batch)
-        parts = []
-        for found, columns in zip(evidence, self.signals.columns, strict=True):
-            if found is None:
-                continue
-            part = found.weighed(weights[:, columns].copy())
-            if isinstance(part, DenseRows):
-                add_dense(part.values, part.items, listed.places, totals)
-            else:
-                parts.append(part)
-        sparse = _stacked(parts)
-        room = min(totals.size + len(sparse.items), len(batch) * batch.n_items)
-        out = SparseRows(np.zeros(len(batch) + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-        finish_rows(listed, totals, sparse, self._base, batch.contexts, out)
-        size = out.indptr[-1]
-        return Scores(out.indptr, out.items[:size], out.values[:size])
+    def scores(self, batch: Batch, listing: Listing, evidence: Sequence[Evidence] | None = None) -> Scores:
+        """Of the listed items, and of all others that a history reaches.
 
-    def best(
-        self, batch: Batch, evidence: Sequence[Evidence | None], among: np.ndarray, n: int
-    ) -> np.ndarray:
+        Without `evidence`, each family's is dropped before the next is found, so they share the cache.
+        """
+        totals = Totals(batch, listing)
+        weights = self.weights_for(batch)
+        for at, (_, source, columns) in enumerate(self.contributors):
+            (source(batch) if evidence is None else evidence[at]).add_to(totals, weights[:, columns].copy())
+        return totals.scores()
+
+    def best(self, batch: Batch, evidence: Sequence[Evidence], among: np.ndarray, n: int) -> np.ndarray:
         """Queries × `n`: the best of the shortlisted or reached items that are flagged and new; else -1."""
-        scores = self.scores(batch, evidence, self.shortlist.listed)
+        scores = self.scores(batch, self.shortlist.listing, evidence)
         had = Barred.of(len(batch), (batch.pairs.indptr, batch.pairs.items), None)
         rules = Rules.plain(among, NO_ITEMS)
         return make_lists(scores[:3], False, np.ones(len(batch), bool), had, rules, n)[0]
 
-    def listed(self, flags: np.ndarray) -> Listed:
-        places = np.where(flags, flags.cumsum(dtype=np.int32) - 1, -1)
-        return Listed(np.flatnonzero(flags).astype(np.int32), places, self._base.compress(flags, axis=1))
-
     @cached_property
-    def every_item(self) -> Listed:
-        rows = np.arange(self.snapshot.n_items, dtype=np.int32)
-        return Listed(rows, rows, self._base)
+    def every_item(self) -> Listing:
+        return Listing.of(self._dense, np.ones(self.snapshot.n_items, bool), self._base)
 
     @cached_property
     def shortlist(self) -> Shortlist:
@@ -153,19 +149,16 @@ class Blend:
         the highest of them is convex, and lies below what its values at the corners give by interpolation.
         """
         is_listed = np.zeros(self.snapshot.n_items, bool)
-        for family in self.signals.families:
-            items = family.dense_items(self.snapshot, self._tables)
-            if items is not None:
-                is_listed[items[items >= 0]] = True
+        is_listed[self._dense.items] = True
         has_events = self.snapshot.counts > 0  # the rest are left to `new_items`
         others = np.flatnonzero(has_events & ~is_listed)
         if len(others) <= len(_CORNERS) * _SHORTLISTED:
-            return Shortlist(self.listed(has_events), None)
-        base = self._base[:, others]
+            return Shortlist(Listing.of(self._dense, has_events, self._base), None)
+        base = self._base[others].T
         corners = base[0] + np.einsum("kc,ci->ki", _CORNERS * CONTEXT_LIMIT, base[1:])
         is_listed[others[np.argpartition(corners, -_SHORTLISTED, axis=1)[:, -_SHORTLISTED:]]] = True
         peaks = corners.max(axis=1, where=~is_listed[others], initial=-np.inf)
-        return Shortlist(self.listed(is_listed), peaks)
+        return Shortlist(Listing.of(self._dense, is_listed, self._base), peaks)
 
     def ceilings(self, batch: Batch) -> np.ndarray:
         """On the scores of the items that the shortlist leaves out."""
@@ -177,17 +170,12 @@ class Blend:
         return np.asarray(ceilings + _ROUNDING * (1 + np.abs(ceilings)))
 
     @cached_property
+    def _dense(self) -> DenseItems:
+        of_families = (each.family.dense_items(self.snapshot, self._tables) for each in self.contributors)
+        return DenseItems.of(items for items in of_families if items is not None)
+
+    @cached_property
     def _base(self) -> np.ndarray:
-        """Contexts × items: the sum of the item signals."""
+        """Items × contexts: the sum of the item signals."""
         weights = self.weights[:, : len(self.signals.of_items)]
-        return np.asarray(np.einsum("cs,is->ci", weights, self.item_values, order="C"))
-
-
-def _stacked(parts: Sequence[SparseRows]) -> SparseRows:
-    """The rows of one after those of another."""
-    if not parts:
-        return SparseRows(np.zeros(1, np.int64), NO_ITEMS, np.empty(0, np.float32))
-    indptrs, items, values = zip(*parts, strict=True)
-    ends = np.array(indptrs)
-    sizes = (ends[:, 1:] - ends[:, :-1]).ravel()
-    return SparseRows(pointers(sizes), np.concatenate(items), np.concatenate(values))
+        return np.asarray(np.einsum("cs,is->ic", weights, self.item_values, order="C"))

@@ -40,9 +40,9 @@ def explain(blend: Blend, query: Queries, item: int) -> list[Reason]:
     contributions = {reason: float(parts[own].sum()) for reason, own in columns.items()}
 
     # The score is summed in float32, and in another order. The largest part takes the last bits.
-    scores = blend.scores(batch, evidence, blend.listed(np.arange(batch.n_items) == item))
+    score = blend.scores(batch, blend.every_item, evidence).values[blend.every_item.places[item]]
     largest = max(contributions, key=lambda reason: abs(contributions[reason]))
-    contributions[largest] += float(scores.values[0]) - sum(contributions.values())
+    contributions[largest] += float(score) - sum(contributions.values())
 
     found = []
     for reason, contribution in contributions.items():
@@ -98,8 +98,8 @@ def _items_behind(
 ) -> tuple[np.ndarray, bool]:
     """The history's items that point most to the item for this reason, and whether all together do."""
     amounts = np.zeros(len(batch.latest.items))
-    for family, source in zip(blend.signals.families, blend.sources, strict=True):
-        if family.reason == reason and source is not None:
+    for family, source, _ in blend.contributors:
+        if family.reason == reason:
             alone = batch.each_alone(family.depth)
             amounts[: len(alone)] += source(alone).links(item)
     is_linked = bool(amounts.sum() > 0)

@@ -32,12 +32,12 @@ class AutoScorer:
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         blend = self.blend
         batch = Batch.of(blend.snapshot, queries.pairs)
-        evidence = blend.evidence(batch)
-        scores = blend.scores(batch, evidence, blend.every_item)
         new_items = self._new_items_among(eligible)
         if new_items is None:
-            return scores
-        users = Users(blend, batch, blend.scores(batch, evidence, blend.shortlist.listed))
+            return blend.scores(batch, blend.every_item)
+        evidence = blend.evidence(batch)
+        scores = blend.scores(batch, blend.every_item, evidence)
+        users = Users(blend, batch, blend.scores(batch, blend.shortlist.listing, evidence))
         return self._with(scores, new_items.in_full(users, eligible))
 
     def for_batch(self, eligible: np.ndarray) -> Callable[[Queries], tuple[Scores, np.ndarray]]:
@@ -76,7 +76,7 @@ class AutoScorer:
 
     def _shortlisted(self, batch: Batch) -> tuple[Scores, np.ndarray]:
         blend = self.blend
-        return blend.scores(batch, blend.evidence(batch), blend.shortlist.listed), blend.ceilings(batch)
+        return blend.scores(batch, blend.shortlist.listing), blend.ceilings(batch)
 
     def _new_items_among(self, eligible: np.ndarray) -> NewItems | None:
         """None unless an item without events is eligible, so that a title file's leftovers cost nothing."""

@@ -1,7 +1,7 @@
 """The events up to some moment, in the forms that signals are built from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -56,7 +56,7 @@ class Snapshot:
             self._shared[(name,)] = build()
         return cast(Sequence[np.ndarray], self._shared[(name,)])
 
-    def shared(self, build: Callable[..., T], *arguments: int) -> T:
+    def shared(self, build: Callable[..., T], *arguments: Hashable) -> T:
         """`build(self, *arguments)`, worked out once for all the signals that learn from it."""
         key = build, *arguments
         if key not in self._shared:

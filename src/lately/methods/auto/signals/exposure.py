@@ -1,14 +1,11 @@
 """Exposure: how popular an item was while the user was active. Who saw it then and passed, rarely returns."""
 
-from functools import cache
-
 import numpy as np
 
-from lately.kernels.auto.embedding import tiled
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
-from lately.methods.auto.signals.taste import Profiles
+from lately.methods.auto.signals.taste import Profiles, tiles_of
 from lately.methods.auto.snapshot import Snapshot, sample_of
 from lately.methods.auto.vectors import ItemVectors, slots_of
 from lately.model.data import Data
@@ -56,7 +53,7 @@ class ExposureFamily:
             return None
         lifts = tables["exposure.lifts"]
         vectors = ItemVectors(tables["exposure.items"], tables["exposure.slots"], lifts, lifts)
-        tiles = cache(lambda: tiled(lifts))
+        tiles = tiles_of(vectors)
 
         def evidence(batch: Batch) -> Profiles:
             pairs = batch.pairs
@@ -66,8 +63,8 @@ class ExposureFamily:
 
         return evidence
 
-    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray | None:
-        return tables.get("exposure.items")
+    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray:
+        return tables["exposure.items"]
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         return SENTENCES[0]

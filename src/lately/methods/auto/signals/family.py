@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lately.kernels.auto import sums
-from lately.kernels.auto.blend import SparseRows
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.totals import Totals
 from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.tables import Learned
@@ -34,18 +34,11 @@ class Term(NamedTuple):
     """Its weight before any learning."""
 
 
-class DenseRows(NamedTuple):
-    """The same items for every query."""
-
-    items: np.ndarray  # -1 for a column that stands for none
-    values: np.ndarray  # float32, queries × at least so many columns
-
-
 class Evidence(Protocol):
     """The values of a family's signals for a batch. They are 0 for an item that a history does not reach."""
 
-    def weighed(self, weights: np.ndarray) -> SparseRows | DenseRows:
-        """Their sum under float32 weights, queries × terms. A query gets the same bits in any batch."""
+    def add_to(self, totals: Totals, weights: np.ndarray) -> None:
+        """Add their sum under float32 weights, queries × terms. A query gets the same bits in any batch."""
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         """Queries × candidates × terms."""
@@ -76,7 +69,7 @@ class Family(Protocol):
         """None where it has nothing to go on. The snapshot may be later than the tables."""
 
     def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray | None:
-        """The items of its `DenseRows`, if it gives any."""
+        """The items that it has a value for in every query, if any. It is asked only if it has a source."""
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         """A sentence on why the item scores, given the history's items that add most to it."""
@@ -116,18 +109,20 @@ class SumsEvidence:
         self._sums = found
         self._lanes = lanes
         self._scale = np.float32(1 / unit)
-        self._best = np.empty((len(found.indptr) - 1, sums.LANES), np.float32)
-        sums.find_best(found, batch.pairs.indptr, batch.pairs.items, batch.scratch.marks, self._best)
 
-    def weighed(self, weights: np.ndarray) -> SparseRows:
-        size = self._sums.indptr[-1]
-        values = np.empty(size, np.float32)
-        sums.weigh(self._sums, self._scale, self._best, weights, self._lanes.columns, values)
-        return SparseRows(self._sums.indptr, self._sums.items[:size], values)
+    def add_to(self, totals: Totals, weights: np.ndarray) -> None:
+        found = self._sums
+        room = found.indptr[-1]
+        indptr = np.zeros(len(found.indptr), np.int64)
+        unlisted = sums.SparseRows(indptr, np.empty(room, np.int32), np.empty(room, np.float32))
+        listed = totals.listing.places, len(totals.listing.items), totals.values
+        sums.add_weighed(found, self._scale, weights, self._lanes.columns, *listed, unlisted)
+        size = indptr[-1]
+        totals.unlisted.append(sums.SparseRows(indptr, unlisted.items[:size], unlisted.values[:size]))
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         values = np.zeros((*candidates.shape, sums.LANES * sums.FORMS), np.float32)
-        sums.values_at(self._sums, self._scale, self._best, candidates, self._batch.scratch.marks, values)
+        sums.values_at(self._sums, self._scale, candidates, self._batch.scratch.marks, values)
         return values[..., self._lanes.columns]
 
     def links(self, item: int) -> np.ndarray:

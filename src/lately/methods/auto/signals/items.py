@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,15 +36,7 @@ class ItemStats:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "ItemStats":
-        def build() -> list[np.ndarray]:
-            pairs = snapshot.pairs
-            block = math.ceil(len(pairs) * max(_BLOCK, 16 * snapshot.n_items) / len(pairs.items))
-            total, *others = run_blocks(lambda a, b: _add_up(snapshot, a, b), len(pairs), block)
-            for other in others:
-                total = total.plus(other)
-            return [total.sums, total.age]
-
-        return cls(*snapshot.derive(_KEY, build))
+        return snapshot.shared(_item_stats)
 
     def set_in(self, data: Data) -> None:
         """Give data that holds only some of the users these, of all users."""
@@ -74,10 +67,16 @@ class ItemStats:
         enough = np.flatnonzero(shares > least_share).astype(np.int32)
         return enough[np.argsort(-shares[enough], kind="stable")[:most]]
 
-    @property
+    @cached_property
     def active(self) -> np.ndarray:
         """In order, the items that could well be listed. Dense signals cover only these."""
         return np.sort(self.most_active(_MOST_ACTIVE, _LEAST_ACTIVE_SHARE))
+
+    @cached_property
+    def is_active(self) -> np.ndarray:
+        flags = np.zeros(len(self.age), bool)
+        flags[self.active] = True
+        return flags
 
     def decayed(self, half_life: float) -> np.ndarray:
         return self.sums[:, columns.DECAYED + _HALF_LIVES.index(half_life)]
@@ -87,6 +86,18 @@ class ItemStats:
         totals = self.sums[:, column]
         overall = totals.sum() / self.events.sum()
         return np.asarray((totals + prior_count * overall) / (self.events + prior_count))
+
+
+def _item_stats(snapshot: Snapshot) -> ItemStats:
+    def build() -> list[np.ndarray]:
+        pairs = snapshot.pairs
+        block = math.ceil(len(pairs) * max(_BLOCK, 16 * snapshot.n_items) / len(pairs.items))
+        total, *others = run_blocks(lambda a, b: _add_up(snapshot, a, b), len(pairs), block)
+        for other in others:
+            total = total.plus(other)
+        return [total.sums, total.age]
+
+    return ItemStats(*snapshot.derive(_KEY, build))
 
 
 def _add_up(snapshot: Snapshot, first_user: int, stop_user: int) -> ItemStats:

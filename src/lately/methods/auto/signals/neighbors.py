@@ -19,7 +19,6 @@ from lately.kernels.auto.neighbors import (
     add_neighbors,
     amounts_by_steps,
 )
-from lately.kernels.auto.sums import Sums
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence, Term
 from lately.methods.auto.snapshot import Snapshot
@@ -65,7 +64,7 @@ class NeighborFamily:
         lanes = LaneTerms(self.name, self.lanes)
 
         def evidence(batch: Batch) -> SumsEvidence:
-            sums = Sums.empty(len(batch), len(batch) * most_reached)
+            sums = batch.empty_sums(len(batch) * most_reached)
             add_neighbors(*events, self.search, amounts, batch.latest, batch.scratch, sums)
             return SumsEvidence(batch, sums, lanes, self.unit)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.auto.rules import ItemTable, follow
-from lately.kernels.auto.sums import Sums
 from lately.kernels.rows import pointers
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence, Term
@@ -70,7 +69,7 @@ class TableFamily:
 
         def evidence(batch: Batch) -> SumsEvidence:
             n_events = min(len(batch.latest.items), len(batch) * self.depth)
-            sums = Sums.empty(len(batch), min(n_events * longest_row, len(batch) * batch.n_items))
+            sums = batch.empty_sums(min(n_events * longest_row, len(batch) * batch.n_items))
             follow(table, batch.latest, self.depth, batch.scratch, sums)
             return SumsEvidence(batch, sums, lanes, _UNIT)
 

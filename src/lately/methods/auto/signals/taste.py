@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.embedding import add_profiles, products, tiled
+from lately.kernels.auto.embedding import add_products, add_profiles, tiled
 from lately.methods.auto.batch import MOST_EVENTS, Batch, Decay
-from lately.methods.auto.signals.family import DenseRows, Settings, Source, Term
+from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.totals import DenseItems, Totals
 from lately.methods.auto.vectors import ItemVectors, broad_vectors, close_vectors, trained_vectors
 from lately.model.data import Data
 from lately.model.scorer import Tables
@@ -50,34 +51,36 @@ class VectorFamily:
         if f"{self.name}.items" not in tables:
             return None
         vectors = ItemVectors(*(tables[f"{self.name}.{part}"] for part in ItemVectors._fields))
-        tiles = cache(lambda: tiled(vectors.outputs))
-        decays = list(self.priors)
+        tiles = tiles_of(vectors)
+        decays = np.array(list(self.priors))
 
         def evidence(batch: Batch) -> Profiles:
-            profiles = np.zeros((len(batch), len(Decay), vectors.inputs.shape[1]), np.float32)
-            add_profiles(vectors.inputs, vectors.slots, batch.latest, self.depth, profiles)
-            profiles = profiles.take(decays, axis=1)
-            if self.is_cosine:
-                profiles /= np.sqrt(np.add.reduce(profiles * profiles, axis=2, keepdims=True) + 1e-18)
-            return Profiles(vectors, tiles, profiles * np.float32(self.scale))
+            profiles = np.zeros((len(batch), len(decays), vectors.inputs.shape[1]), np.float32)
+            form = decays, self.depth, self.is_cosine, self.scale
+            add_profiles(vectors.inputs, vectors.slots, batch.latest, *form, profiles)
+            return Profiles(vectors, tiles, profiles)
 
         return evidence
 
-    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray | None:
-        return tables.get(f"{self.name}.items")
+    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray:
+        return tables[f"{self.name}.items"]
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         return f"Appeals to the same people as {some_of(data, behind) or 'your earlier choices'}."
 
 
-@dataclass(frozen=True)
-class Profiles:
+def tiles_of(vectors: ItemVectors) -> Callable[[DenseItems], np.ndarray]:
+    """The outputs in the order of the dense items, up to the last that has one. They are laid out once."""
+    return cache(lambda dense: tiled(vectors.outputs[np.trim_zeros(vectors.slots[dense.items], "b")]))
+
+
+class Profiles(NamedTuple):
     vectors: ItemVectors
-    tiles: Callable[[], np.ndarray]
+    tiles: Callable[[DenseItems], np.ndarray]
     profiles: np.ndarray  # queries × terms × dimensions
 
-    def weighed(self, weights: np.ndarray) -> DenseRows:
-        return DenseRows(self.vectors.items, products(self.profiles, weights, self.tiles()))
+    def add_to(self, totals: Totals, weights: np.ndarray) -> None:
+        add_products(self.profiles, weights, self.tiles(totals.listing.dense), totals.values)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         return np.asarray(self.vectors.outputs[self.vectors.slots[candidates]] @ self.profiles.mT)

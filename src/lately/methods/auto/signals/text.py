@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lately.kernels.auto.sums import Sums
 from lately.kernels.auto.text import follow_text
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence
@@ -60,7 +59,7 @@ class TextFamily:
         def evidence(batch: Batch) -> SumsEvidence:
             latest = batch.latest
             n_events = min(len(latest.items), len(batch) * self.depth)
-            sums = Sums.empty(len(batch), n_events * neighbors.items.shape[1])
+            sums = batch.empty_sums(n_events * neighbors.items.shape[1])
             weights = mixed_weights(batch, USUAL) * reliance[latest.items]
             history = latest.indptr, latest.items, weights
             follow_text(*neighbors, scales, *history, self.depth, batch.scratch, sums)

@@ -1,17 +1,18 @@
 """Items of the same sort as the user's latest: as well known, as old, and with as active an audience."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from lately.kernels.auto.traits import REACH, add_nearness, mean_traits
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals import items
-from lately.methods.auto.signals.family import DenseRows, Settings, Source, Term
+from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.totals import DenseItems, Totals
 from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.signals import Signal
@@ -37,12 +38,13 @@ class TraitFamily:
         return {}
 
     def source(self, snapshot: Snapshot, tables: Tables) -> Source:
-        table = cache(lambda: _Traits.of(snapshot, _TRAITS))
+        table = cache(lambda: _Traits.of(ItemStats.of(snapshot)))
+        columns = cache(lambda dense: np.ascontiguousarray(table().of_active[dense.items].T))
 
         def evidence(batch: Batch) -> _Nearness:
             means = np.zeros((len(batch), len(_TRAITS)), np.float32)
             mean_traits(table().of_all, batch.latest, int(Decay.SHORT), self.depth, means)
-            return _Nearness(table(), means)
+            return _Nearness(table().of_active, columns, means)
 
         return evidence
 
@@ -53,41 +55,31 @@ class TraitFamily:
         return f"Much like {some_of(data, behind) or 'your latest choices'} in age, fame or audience."
 
 
-@dataclass(frozen=True, eq=False)
-class _Traits:
-    of_all: np.ndarray  # items × traits
-    active: np.ndarray
-    is_active: np.ndarray
-    of_active: np.ndarray  # traits × active items
+class _Traits(NamedTuple):
+    """Items × traits."""
+
+    of_all: np.ndarray
+    of_active: np.ndarray
+    """-inf, which is near nothing, for the other items, and for a trait that all share."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, traits: Sequence[Signal[ItemStats]]) -> "_Traits":
-        stats = ItemStats.of(snapshot)
-        values = stats.centered(traits)
+    def of(cls, stats: ItemStats) -> "_Traits":
+        values = stats.centered(_TRAITS)
         deviations = np.sqrt(np.average(values**2, axis=0, weights=stats.events))
         values /= np.maximum(deviations, 1e-6)
-        active = stats.active
-        is_active = np.zeros(len(values), bool)
-        is_active[active] = True
-        of_active = np.where(deviations > 0, values[active], -np.inf)  # a trait that all share says nothing
-        return cls(values, active, is_active, np.ascontiguousarray(of_active.T, np.float32))
+        return cls(values, np.where(stats.is_active[:, None] & (deviations > 0), values, -np.inf))
 
 
-@dataclass(frozen=True, eq=False)
-class _Nearness:
-    traits: _Traits
+class _Nearness(NamedTuple):
+    traits: np.ndarray  # items × traits
+    columns: Callable[[DenseItems], np.ndarray]  # traits × dense items
     means: np.ndarray  # queries × traits
 
-    def weighed(self, weights: np.ndarray) -> DenseRows:
-        values = np.zeros((len(self.means), len(self.traits.active)), np.float32)
-        add_nearness(self.traits.of_active, self.means, weights, values)
-        return DenseRows(self.traits.active, values)
+    def add_to(self, totals: Totals, weights: np.ndarray) -> None:
+        add_nearness(self.columns(totals.listing.dense), self.means, weights, totals.values)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
-        traits = self.traits
-        places = np.minimum(traits.active.searchsorted(candidates), len(traits.active) - 1)
-        nearness = np.maximum(REACH - np.abs(traits.of_active.T[places] - self.means[:, None]), 0)
-        return np.asarray(nearness * traits.is_active[candidates, None])
+        return np.asarray(np.maximum(REACH - np.abs(self.traits[candidates] - self.means[:, None]), 0))
 
     def links(self, item: int) -> np.ndarray:
         return np.asarray(self.at(np.full((len(self.means), 1), item)).sum(axis=(1, 2)))

@@ -5,7 +5,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ from lately.kernels.auto.wording import add_cosines, sum_profiles
 from lately.kernels.rows import group
 from lately.kernels.terms import Candidates, TermRows, field_products, take_rows
 from lately.methods.auto.batch import Batch, Decay
-from lately.methods.auto.signals.family import DenseRows, Settings, Source, Term
+from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.signals.text import describe_likeness
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.totals import DenseItems, Totals
 from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.tables import Learned
@@ -49,7 +50,6 @@ class WordingFamily:
         index = index_text(snapshot.data)
         if index is None:
             return None
-        postings = cache(lambda: snapshot.shared(_postings))
         longest_row = int(np.diff(index.indptr).max())
 
         def evidence(batch: Batch) -> _Cosines:
@@ -59,53 +59,42 @@ class WordingFamily:
             sum_profiles(
                 index.rows, index.fields, len(Field), batch.latest, int(self.decay), self.depth, profiles
             )
-            return _Cosines(index, postings(), profiles, list(self.priors))
+            return _Cosines(snapshot, index, profiles, list(self.priors))
 
         return evidence
 
-    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray | None:
-        return None if index_text(snapshot.data) is None else ItemStats.of(snapshot).active
+    def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray:
+        return ItemStats.of(snapshot).active
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         return describe_likeness(data, item, behind)
 
 
-class _Postings(NamedTuple):
-    active: np.ndarray
-    is_active: np.ndarray
-    by_term: TermRows
-    """Its columns are places among the active items."""
-
-
-def _postings(snapshot: Snapshot) -> _Postings:
+def _postings(snapshot: Snapshot, dense: DenseItems) -> TermRows:
+    """For each term, the active items that have it, by their places among the dense items."""
     index = index_text(snapshot.data)
     assert index is not None
-    active = ItemStats.of(snapshot).active
-    is_active = np.zeros(snapshot.n_items, bool)
-    is_active[active] = True
-    rows = take_rows(index.rows, active)
+    rows = take_rows(index.rows, np.where(ItemStats.of(snapshot).is_active[dense.items], dense.items, -1))
     indptr, order = group(rows.columns, len(index.fields))
-    places = np.repeat(np.arange(len(active), dtype=np.int32), np.diff(rows.indptr))
-    return _Postings(active, is_active, TermRows(indptr, places[order], rows.weights[order]))
+    places = np.repeat(np.arange(len(dense.items), dtype=np.int32), np.diff(rows.indptr))
+    return TermRows(indptr, places[order], rows.weights[order])
 
 
-@dataclass(frozen=True, eq=False)
-class _Cosines:
-    index: TextIndex
-    postings: _Postings
+class _Cosines(NamedTuple):
+    snapshot: Snapshot
+    text: TextIndex
     profiles: TermRows
     fields: list[Field]
 
-    def weighed(self, weights: np.ndarray) -> DenseRows:
+    def add_to(self, totals: Totals, weights: np.ndarray) -> None:
         by_field = np.zeros((len(weights), len(Field)), np.float32)
         by_field[:, self.fields] = weights * _SCALE
-        values = np.zeros((len(weights), len(self.postings.active)), np.float32)
-        add_cosines(self.profiles, self.postings.by_term, self.index.fields, by_field, values)
-        return DenseRows(self.postings.active, values)
+        postings = self.snapshot.shared(_postings, totals.listing.dense)
+        add_cosines(self.profiles, postings, self.text.fields, by_field, totals.values)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
-        active = Candidates.of(np.where(self.postings.is_active[candidates], candidates, -1))
-        cosines = field_products(self.profiles, self.index.rows, self.index.fields, len(Field), active)
+        active = Candidates.of(np.where(ItemStats.of(self.snapshot).is_active[candidates], candidates, -1))
+        cosines = field_products(self.profiles, self.text.rows, self.text.fields, len(Field), active)
         return np.asarray(_SCALE * cosines[:, self.fields].reshape(*candidates.shape, len(self.fields)))
 
     def links(self, item: int) -> np.ndarray:
