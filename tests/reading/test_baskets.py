@@ -99,6 +99,46 @@ def test_what_cannot_be_taken_apart_is_refused(rows, text, words):
         rows(text)
 
 
+@pytest.mark.parametrize(
+    "items",
+    [
+        ["Matrix, The", "Heat"],
+        ["Matrix, The (1999)", "Beautiful Mind, A (2001)", "Boot, Das (1981)", "Monsters, Inc. (2001)"],
+        ["Romeo + Juliet", "Steins;Gate", "I, Robot", "Heat", "Up", "Jaws"],
+        ["sku:1", "sku:2", "sku:3"],
+    ],
+)
+def test_a_plural_header_splits_no_name(rows, items):
+    assert rows("user,movies\n" + "".join(f'1,"{item}"\n' for item in items)) == [
+        (1, item) for item in sorted(items)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["Matrix, The, Heat", "Heat, Matrix, The"], [("Heat",), ("Matrix, The",)] * 2),
+        (["B, A", "C"], [("A",), ("B",), ("C",)]),
+        (["sku:1,sku:2", "sku:1"], [("sku:1",), ("sku:2",), ("sku:1",)]),
+        (["cap:42,tee:1", "tee:38"], [("cap:42",), ("tee:1",), ("tee:38",)]),
+        (["T7:2;J4:1", "T7:1"], [("J4", 1), ("T7", 2), ("T7", 1)]),
+        (["1× Cap - Red, M, 2× Tea"], [("Cap - Red, M", 1), ("Tea", 2)]),
+        (["2× Tea", "1× Jam"], [("Tea", 2), ("Jam", 1)]),
+    ],
+)
+def test_a_list_is_split_only_between_its_items(rows, cells, expected):
+    found = rows("user,products\n" + "".join(f'{user},"{cell}"\n' for user, cell in enumerate(cells)))
+    assert [row[1:] for row in found] == expected
+
+
+def test_names_that_may_be_lists_are_refused_with_advice_that_works(rows):
+    body = "".join(f'1,"{kind}, {color}"\n' for kind in ("Cap", "Mug", "Tee") for color in ("Red", "Blue"))
+    with pytest.raises(InputError, match=r'line 2.*"Cap, Red" may be one name or several'):
+        rows("user,products\n" + body)
+    assert len(rows("user,item\n" + body)) == 6
+    assert len(rows("user,products\n" + body.replace(", ", "|"))) == 12
+
+
 def test_a_year_is_no_count(rows):
     assert rows("user,movies\n1,Heat (1995)|Up (2009)") == [(1, "Heat (1995)"), (1, "Up (2009)")]
 

@@ -24,11 +24,37 @@ def test_guests_are_not_one_busy_customer(rows, guest):
 
 
 @pytest.mark.parametrize("guests", [5, 1500])
-@pytest.mark.parametrize("number", [0, -1])
-def test_customer_zero_is_every_guest(rows, guests, number):
-    body = ",item\n7,1\n" + f"{number},2\n" * guests
-    assert rows("customer_id" + body) == [(7, 1)]
-    assert len(rows("user_id" + body)) == guests + 1
+@pytest.mark.parametrize(
+    ("name", "number", "is_guest"),
+    [
+        ("customer_id", 0, True),
+        ("Kunden-Nr", 0, True),
+        ("customer_id", -1, True),
+        ("user_id", -1, True),
+        ("visitor", -1, True),
+        ("user_id", 0, False),
+    ],
+)
+def test_a_number_may_be_every_guest(rows, guests, name, number, is_guest):
+    found = rows(f"{name},item\n7,1\n" + f"{number},2\n" * guests)
+    assert len(found) == (1 if is_guest else guests + 1)
+
+
+@pytest.mark.parametrize(
+    ("odd", "kept"),
+    [
+        (["-1"], []),
+        (["NULL", "NA", "-1"], []),
+        (["guest", "undefined"], []),
+        (["None", "nan", "STAFF"], ["STAFF"]),
+        (["-1", "-2"], ["-1", "-2"]),
+        (["NA", "null", "Zoë"], ["NA", "null", "Zoë"]),
+    ],
+)
+def test_rare_marks_are_nobody_unless_other_ids_are_like_them(rows, odd, kept):
+    numbers = [str(number) for number in range(20)]
+    found = rows("user,item\n" + "".join(f"{user},1\n" for user in numbers + odd))
+    assert {str(user) for user, _ in found} == {*numbers, *kept}
 
 
 @pytest.mark.parametrize("order", [None, "time", ["user", "item"]])

@@ -51,3 +51,7 @@ def test_ids_one_a_line(save, encoding):
         "c,d",
     ]
     assert read_ids(save("".encode(encoding))) == []
+
+
+def test_a_pair_may_ask_about_any_user(save):
+    assert read_pairs(save("user,item\n7,1\n" + "-1,2\n" * 5))["user"].to_list() == [7, *[-1] * 5]

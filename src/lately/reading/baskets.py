@@ -13,9 +13,16 @@ from lately.reading.raw import HEAD_ROWS, IDS, Columns, Note, Raw, Types, as_tex
 from lately.reading.values import as_numbers, filled, stripped, ungrouped
 from lately.wording import plain, quoted
 
-_SEPARATORS = ("\n", "|", ";", ",", " / ", " + ", " ")
-# As in "2 x Tea", "Tea x2", "Tea (x2)", "Tea (Qty: 2)" and "Tea (2)", but not "Heat (1995)".
-_COUNT = r"^\d+ ?[x×] | \(?[x×] ?\d+\)?$| \((?i:qty|quantity):? ?\d+\)$| \(\d\d?\)$"
+_NEVER_IN_NAMES = ("\n", "|")
+_SEPARATORS = (*_NEVER_IN_NAMES, ";", ",", " / ", " + ", " ")
+# As in "2 x Tea", "Tea x2", "Tea (x2)", "Tea (Qty: 2)", "Tea (2)" and "Tea:2", but not "Heat (1995)".
+_TIMES = r"\d+ ?[x×] "
+_COUNT = rf"^{_TIMES}| \(?[x×] ?\d+\)?$| \((?i:qty|quantity):? ?\d+\)$| \(\d\d?\)$|: ?\d\d?$"
+# As in "Matrix, The" and "Matrix, The (1999)". "A" may well be an item, so it counts only beside others.
+_ARTICLES = "The|An|Les?|La|L'|Der|Die|Das|El|Los|Las|Il"
+_SORTED_TITLE = r", ({})( \(|,|$)"
+_CODE = r"^\S*\d\S*$"
+_ENOUGH_CELLS = 5
 _THOUSANDS = r"^\d\d?,|,0"
 """What tells 17,850 and 120,045 from a list of codes, such as 120,145."""
 _PRINTED = r"^[\[{].*[\]}]$"
@@ -91,10 +98,17 @@ def split_cells(faults: Faults, notes: list[Note]) -> pl.DataFrame:
         raise faults.error(row, "item", problem)
     if is_listed:
         return cells
-    separator = separator_of(sample, plural=is_named(name, SEVERAL_ITEMS) or name.endswith("(s)"))
+    is_plural = is_named(name, SEVERAL_ITEMS) or name.endswith("(s)")
+    separator = separator_of(sample, plural=is_plural)
     if separator is None:
         return cells
     items = split(cells["item"], separator)
+    if separator == "," and _may_be_variants(split(sample, separator)):
+        problem = (
+            '{} may be one name or several items. For one name, call the column "item". '
+            "Between several items, write | in place of the comma"
+        )
+        raise faults.error((items.list.len() > 1).arg_true()[0], "item", problem)
     lists = {"item": items}
     for role in _PER_ITEM:
         if role in cells.columns:
@@ -112,8 +126,23 @@ def split(column: pl.Series, separator: str) -> pl.Series:
     is_printed = text.str.contains(_PRINTED).fill_null(False)
     unwrapped = text.str.replace_all(r"""^[\[{]+['"]?|['"]?[\]}]+$""", "")
     unwrapped = unwrapped.str.replace_all(r"""['"]\]?, ?\[?['"]""", separator)
-    parts = unwrapped.zip_with(is_printed, text).str.split(separator)
+    text = unwrapped.zip_with(is_printed, text)
+    parts = _split_at_commas(text) if separator == "," else text.str.split(separator)
     return parts.list.eval(pl.element().str.strip_chars()).list.filter(pl.element() != "")
+
+
+def _split_at_commas(text: pl.Series) -> pl.Series:
+    """But for those that are part of a name, as in "Matrix, The, Heat" and "1× Cap - Red, M, 2× Tea"."""
+    if text.str.contains(f"^{_TIMES}").all():
+        return text.str.replace_all(f", ?({_TIMES})", "\n$1").str.split("\n")
+    if not _has_sorted_titles(text):
+        return text.str.split(",")
+    hidden = text.str.replace_all(_SORTED_TITLE.format(f"{_ARTICLES}|A"), "\0 $1$2")
+    return hidden.str.split(",").list.eval(pl.element().str.replace_all("\0", ","))
+
+
+def _has_sorted_titles(text: pl.Series) -> bool:
+    return text.str.contains(_SORTED_TITLE.format(_ARTICLES)).any()
 
 
 def separator_of(distinct: pl.Series, *, plural: bool, among: Sequence[str] = _SEPARATORS) -> str | None:
@@ -127,28 +156,57 @@ def separator_of(distinct: pl.Series, *, plural: bool, among: Sequence[str] = _S
         lists = split(distinct, separator)
         if separator == " " and not lists.explode(empty_as_null=False).str.contains(r"\d").all():
             break
-        if plural or printed or _look_like_lists(lists):
+        if printed or (plural and separator in _NEVER_IN_NAMES):
             return separator
+        if _look_like_lists(lists, expected=plural and not _has_sorted_titles(distinct)):
+            return separator
+    if plural and distinct.str.contains(_COUNT).all() and _are_counted(distinct):  # orders of one item each
+        return "\n"
     return "," if printed else None
 
 
-def _look_like_lists(lists: pl.Series) -> bool:
-    """Entries of lists turn up alone or in any place, unlike "Red" in "Shirt, Red" and "Cap, Red".
+def _look_like_lists(lists: pl.Series, *, expected: bool) -> bool:
+    """Many cells have several entries, and those turn up alone or first too, unlike "Red" in "Shirt, Red".
 
-    Codes are a list if their number varies, and else the parts of one key.
+    Where lists are `expected`, one sign is enough. Elsewhere, a fixed number of codes are parts of one key.
     """
-    lists = lists.list.eval(pl.element().str.replace(_COUNT, ""))
+    entries = lists.explode(empty_as_null=False)
+    is_counted = _are_counted(entries)
+    if is_counted:
+        lists = lists.list.eval(pl.element().str.replace(_COUNT, ""))
     sizes = lists.list.len()
-    if (sizes > 1).sum() < max(2, len(lists) / 5):
+    n_several = (sizes > 1).sum()
+    are_many = n_several >= len(lists) / 5
+    are_codes = lists.explode(empty_as_null=False).str.contains(_CODE).all()
+    later = _later_entries(lists)
+    stand_alone = later.is_in(lists.list.first().implode()).sum() * 2 > len(later)
+    if expected:
+        return are_many or stand_alone or are_codes or is_counted
+    if not are_many or n_several < 2:
         return False
-    if lists.explode(empty_as_null=False).str.contains(r"^\S*\d\S*$").all() and sizes.n_unique() != 2:
-        return sizes.n_unique() > 2
-    later = lists.list.slice(1).explode(empty_as_null=False).drop_nulls()
-    return later.is_in(lists.list.first().implode()).sum() * 2 > len(later)
+    return sizes.n_unique() > 2 if are_codes and sizes.n_unique() != 2 else stand_alone
+
+
+def _may_be_variants(lists: pl.Series) -> bool:
+    """Whether the same few words keep following others, and never lead, as colors and sizes do."""
+    later = _later_entries(lists)
+    recur = (lists.list.len() > 1).sum() >= _ENOUGH_CELLS and later.n_unique() * 2 <= len(later)
+    are_words = not later.str.contains(f"{_CODE}|{_COUNT}").all()
+    return recur and are_words and not later.is_in(lists.list.first().implode()).any()
+
+
+def _later_entries(lists: pl.Series) -> pl.Series:
+    return lists.list.slice(1).explode(empty_as_null=False).drop_nulls()
 
 
 def _are_counted(entries: pl.Series) -> bool:
-    return entries.str.contains(_COUNT).sum() * 2 > entries.count()
+    """The number in "sku:7" is an id. After a colon, it is a count only if many things have it as 1."""
+    counted = entries.filter(entries.str.contains(_COUNT))
+    if counted.str.contains(r": ?\d+$").all():
+        ones = counted.filter(counted.str.contains(": ?1$"))
+        if ones.n_unique() < 2 or len(ones) < len(counted) / 3:
+            return False
+    return len(counted) * 2 > entries.count()
 
 
 def _for_each_item(column: pl.Series, sizes: pl.Series, separator: str) -> pl.Series:

@@ -1,5 +1,6 @@
 """Ids as they were meant: without what spreadsheets do to them, and without the marks for nobody."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -7,8 +8,10 @@ import polars as pl
 
 from lately.reading.faults import Faults
 from lately.reading.frames import series
+from lately.reading.names import CUSTOMER
 from lately.reading.raw import Topic, by_value, categorical, without
 from lately.reading.values import MARKS, NEVER_NAMES, NOTHING, stripped, ungrouped
+from lately.wording import plain
 
 _NOBODY = (
     *MARKS,
@@ -94,35 +97,47 @@ def _without_thousands(text: pl.Series) -> pl.Series:
     return ungrouped(text)
 
 
-def possible_marks(column_name: str) -> tuple[str, ...]:
-    """Shops also give their guests the customer number 0 or -1."""
-    return (*_NOBODY, *_GUEST_NUMBERS) if "customer" in column_name.lower() else _NOBODY
+def possible_marks(user_column: str | None) -> tuple[str, ...]:
+    """Guests may also be user -1, or customer 0. Outside shops, 0 is often just the first user."""
+    if user_column is None:
+        return _NOBODY
+    return (*_NOBODY, *_GUEST_NUMBERS) if re.search(CUSTOMER, plain(user_column)) else (*_NOBODY, "-1")
 
 
-def marks_among(tally: pl.DataFrame, column_name: str) -> tuple[str, ...]:
+def marks_among(tally: pl.DataFrame, user_column: str | None) -> tuple[str, ...]:
     """The ids that stand for nobody, given each id and its number of rows.
 
-    NA or null may be someone's name. It is not if it is far busier than anyone, or is the one word among
-    codes. SQL's NULL is not either, unless other such words show that ids are free text.
+    A mark may be someone's id. It is not if it is far busier than anyone, or is unlike the other ids.
     """
     ids = tally.to_series(0).cast(pl.String)
     counts = tally.to_series(1)
-    is_mark = ids.is_in(possible_marks(column_name))
+    is_mark = ids.is_in(possible_marks(user_column))
     marks = dict(zip(ids.filter(is_mark), counts.filter(is_mark), strict=True))
     others = ids.filter(~is_mark)
     busiest = max(counts.filter(~is_mark).top_k(1), default=None)
     found = {mark for mark, count in marks.items() if busiest and count > 2 * busiest}
-    words = marks.keys() - found - {*_GUEST_NUMBERS}
-    among_codes = len(others) >= _ENOUGH_CODES and others.str.contains(r"[\d@]").sum() >= 0.9 * len(others)
-    if words == {"NULL"} or (len(words) == 1 and among_codes):
-        found |= words
-    return tuple(sorted(found))
+    return tuple(sorted(found | _unlike(others, marks.keys() - found)))
 
 
-def marks_in(ids: pl.Series, column_name: str) -> tuple[str, ...]:
-    if not _is_any_of(ids, possible_marks(column_name)).any():  # spares most columns the count
+def _unlike(ids: pl.Series, marks: set[str]) -> set[str]:
+    """Of the marks, the words among codes, and -1 where no other id is below 0.
+
+    Several such words beside a name show that ids are free text. Only then is SQL's NULL an id.
+    """
+    words = marks - {*_GUEST_NUMBERS}
+    names = ids.filter(~ids.str.contains(r"[\d@]"))
+    are_codes = len(ids) >= _ENOUGH_CODES and len(names) <= len(ids) / 10
+    if not are_codes:
+        return words if words == {"NULL"} else set()
+    is_free_text = len(words) > 1 and names.str.contains(r"\p{Ll}").any()  # unlike POST, which is a code
+    unlike = set() if is_free_text else words
+    return unlike if ids.str.starts_with("-").any() else unlike | (marks & {"-1"})
+
+
+def marks_in(ids: pl.Series, user_column: str | None = None) -> tuple[str, ...]:
+    if not _is_any_of(ids, possible_marks(user_column)).any():  # spares most columns the count
         return ()
-    return marks_among(ids.drop_nulls().value_counts(), column_name)
+    return marks_among(ids.drop_nulls().value_counts(), user_column)
 
 
 def without_ids(ids: pl.Series, gone: Sequence[str]) -> pl.Series:
@@ -134,7 +149,7 @@ def _is_any_of(ids: pl.Series, texts: Sequence[str]) -> pl.Series:
     """Empty where the column's type or its categories rule them all out."""
     if ids.dtype.is_integer():
         numbers = [int(text) for text in _GUEST_NUMBERS if text in texts]
-        may_have = numbers and (ids <= 0).any()
+        may_have = numbers and (ids <= 0 if 0 in numbers else ids < 0).any()
         return ids.cast(pl.Int64, strict=False).is_in(numbers) if may_have else pl.Series(dtype=pl.Boolean)
     if isinstance(ids.dtype, pl.Categorical):
         codes = []

@@ -93,7 +93,7 @@ def _read(raw: Raw, known: Ids | None, notes: list[Note], held: Collection[str])
     faults.tables = [Table(raw, columns)]
     faults.cells = pl.DataFrame({role: cells[name] for role, name in columns.items()})
     ids = as_ids(faults.cells["item"], "item", faults, from_text=raw.text)
-    ids = without_ids(ids, marks_in(ids, ""))
+    ids = without_ids(ids, marks_in(ids))
     values = [attributes.typed(role, name, faults, notes) for role, name in columns.items() if role != "item"]
     frame = pl.DataFrame([ids, *values])
     frame = _with_drafts_unavailable(frame, cells, columns) if raw.named else _with_genres(frame, cells)

@@ -26,7 +26,7 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pl.DataFrame:
     if not raws:
         return pl.DataFrame(schema={"user": pl.String, "item": pl.String})
     tables = [Table(raw, find_columns(raw, options, IDS)) for raw in raws]
-    rows = clean_rows(tables, options, EventRules())
+    rows = clean_rows(tables, options, EventRules(), infer=False)  # any user may be asked about
     _log(rows.notes)
     pairs = rows.frame
     for role in IDS if rows.from_text else ():

@@ -10,10 +10,10 @@ from lately.wording import plain
 
 ID = "(u?u?id|idx|no|nr|num|nummer|number|key|code|ref|hash)"
 _ID_OF = "(id|no?|num|numero|code|codigo|ref|reference)(de|du|del)?"
+CUSTOMER = "customer|cust|cliente?|shopper|buyer|kunden?"
 _USER = (
-    "(user|usr|customer|cust|client|reviewer|visitor|member|shopper|buyer|patron|reader|listener|viewer"
-    "|subscriber|player|student|learner|borrower|rater|guest|consumer|household|kunden?|cliente|usuario"
-    "|utilisateur|(be)?nutzer)"
+    f"(user|usr|{CUSTOMER}|reviewer|visitor|member|patron|reader|listener|viewer|subscriber|player|student"
+    "|learner|borrower|rater|guest|consumer|household|usuario|utilisateur|(be)?nutzer)"
 )
 ITEM = (
     "(item|product|prod|movie|film|book|track|song|article|business|game|anime|video|recipe|beer|joke"

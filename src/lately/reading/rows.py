@@ -251,7 +251,7 @@ class _Cleaner:
         """Faults count only in a row's own user and item, and only users have guests among them."""
         faults = self.faults if role in IDS else replace(self.faults, found=[])
         ids = as_ids(self.rows[role], role, faults, from_text=self.from_text)
-        return ids if role == "user" else without_ids(ids, marks_in(ids, ""))
+        return ids if role == "user" else without_ids(ids, marks_in(ids))
 
     def _dislikes(self, role: str) -> pl.Series:
         if names.is_named(self.columns[role], names.DISLIKE_FLAG):

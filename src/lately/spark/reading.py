@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.types import IntegralType, StructType
+from pyspark.sql.types import StructType
 
 from lately.errors import InputError, option
 from lately.events.rules import EventRules, Kind
@@ -128,10 +128,9 @@ def column(frame: DataFrame, name: str) -> Column:
 
 def _guests(cells: DataFrame, name: str) -> tuple[str, ...]:
     """The ids that stand for no user."""
-    is_numeric = isinstance(cells.schema["user"].dataType, IntegralType)
-    if is_numeric and "0" not in possible_marks(name):
-        return ()
     user = cells["user"].cast("string")
+    if cells.where(user.isin(*possible_marks(name))).isEmpty():  # spares most frames the count
+        return ()
     tally = cells.groupBy(user.alias("user")).count()
     is_mark = tally["user"].isin(*possible_marks(name))
     busiest = tally.orderBy(is_mark.desc(), sql.desc("count")).limit(_BUSIEST)
