@@ -290,3 +290,11 @@ def test_an_erasure_says_whether_anything_was_held(serve):  # noqa: F811
     server.add({"user": "new", "item": 7})
     found = [server.ok("DELETE", f"/users/{user}")["found"] for user in ("new", 1, 424242, "new", 1)]
     assert found == [True, True, False, False, False]
+
+
+def test_an_order_may_have_an_item_on_several_lines(server):
+    line = {"user": "trader", "item": 3, "type": "purchase", "id": "order-7"}
+    order = [line | {"quantity": quantity, "value": value} for quantity, value in ((1, 4), (6, 24), (6, 20))]
+    assert server.add(*order) == {"stored": 3, "duplicates": 0}
+    assert server.add(*reversed(order)) == {"stored": 0, "duplicates": 3}
+    assert sum(event["value"] for event in server.about("trader", "history")["events"]) == 48

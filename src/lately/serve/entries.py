@@ -1,8 +1,9 @@
 """From what a client posts to facts for the store, and from facts to rows for a query."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -31,17 +32,26 @@ class Event(Interaction):
     list_id: Id | None = Field(default=None, description="Of the list that led to this event.")
 
 
+class _Amounts(NamedTuple):
+    quantity: float | None
+    value: float | None
+
+
 def event_facts(model: Model, store: Store, events: Sequence[Event]) -> list[Fact]:
     now = clock()
     batch = new_key()
     facts = []
+    lines: dict[str, dict[_Amounts, int]] = defaultdict(dict)
     for at, event in enumerate(events):
         row = checked(model, event, f"[{at}]", now)
         is_guest = event.user is None or event.user in model.events.rules.guests
         order = event.order or event.id
         user = f"{GUEST}{order or ''}" if is_guest else str(event.user)
+        key = _key(store, user, event, row.time)
+        # An order may have an item on several lines. They are numbered, so that a retry finds each again.
+        line = lines[key].setdefault(_Amounts(event.quantity, event.value), len(lines[key]))
         fact = Fact(
-            _key(store, user, event, row.time),
+            f"{key}:{line}" if line else key,
             Action.EVENT.value,
             user=f"{GUEST}{batch}:{row.time}" if user == GUEST else user,
             item=event.item,
