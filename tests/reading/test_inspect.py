@@ -59,3 +59,11 @@ def test_the_shop_owner_sees_postage(data):
     found = inspect(data / "online-retail/online_retail.csv.gz")
     assert found.odd_items["title"].to_list()[:3] == ["POSTAGE", "Manual", "CARRIAGE"]
     assert len(found.odd_items) < 10
+
+
+def test_it_says_how_the_catalog_was_understood():
+    items = pl.DataFrame({"SKU": ["tea"], "Name": ["Green tea"], "Price": [3], "Stock": [0]})
+    shown = str(inspect(EVENTS, items=items))
+    assert 'Catalog: item = "SKU", title = "Name", price = "Price"; also "Stock".' in shown
+    assert "sold out" in shown
+    assert "sold out" not in str(inspect(EVENTS, items=items.rename({"Stock": "In stock"})))

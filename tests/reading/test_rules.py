@@ -79,7 +79,7 @@ def test_an_end_of_the_scale_that_was_not_used_yet(later):
 
 
 def test_a_quiet_day_has_a_header_and_a_failed_export_has_none(save):
-    with pytest.raises(NoEvents):
+    with pytest.raises(NoEvents, match=r"its header\.$"):
         read(save("user,item\n"))
     for nothing in ("", "\n"):
         with pytest.raises(InputError, match="empty") as refusal:

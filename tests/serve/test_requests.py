@@ -137,3 +137,8 @@ def test_an_idle_connection_is_kept(connection):
             assert piece
             answer += piece
         time.sleep(pause)
+
+
+@pytest.mark.parametrize("path", ["/events", "/items"])
+def test_a_lone_record_is_told_to_come_in_a_list(server, path):
+    assert "[ ], even of one" in server.post(path, json={"item": 5}).json()["detail"]

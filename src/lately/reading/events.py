@@ -97,8 +97,11 @@ def _from_tables(
     with_rows = [with_numbered_as_lists(raw) for raw in raws if not raw.head.is_empty()]
     if not with_rows:
         # A quiet day's export still has its header. One without has failed.
-        error = NoEvents if any(raw.named for raw in raws) else InputError
-        raise error(f"{name} has no events: it is empty. Give a table with a user and an item in each row.")
+        if any(raw.named for raw in raws):
+            raise NoEvents(f"{name} has no events: it is empty but for its header.")
+        raise InputError(
+            f"{name} has no events: it is empty. Give a table with a user and an item in each row."
+        )
     tables = _with_columns(with_rows, options, rules)
     is_later = bool(rules.columns)  # than the read that settled the rules
     if weights := options.get("event_weights"):

@@ -100,7 +100,19 @@ def _read(raw: Raw, known: Ids | None, notes: list[Note], held: Collection[str])
     is_item = _are_items(ids, id_column) if raw.text else ids.is_not_null()
     faults.settle(is_item, can_skip=False)
     notes.extend(note for note in raw.notes if note.topic != Topic.ROWS)
+    if raw.named and not is_shopifys:
+        notes.append(_note_on_columns(columns))
     return frame.filter(is_item).cast({"item": pl.String} if raw.text else {})
+
+
+def _note_on_columns(columns: Columns) -> Note:
+    meant = {role: name for role, name in columns.items() if role == "item" or role in attributes.NAMES}
+    text = "Catalog: " + ", ".join(f"{role} = {quoted([name])}" for role, name in meant.items())
+    if others := [name for role, name in columns.items() if role not in meant]:
+        text += f"; also {quoted(others)}"
+    if "price" in columns and "available" not in columns:
+        text += '. Without a column "available", items that are sold out stay on lists'
+    return Note(f"{text}.")
 
 
 def _are_items(ids: pl.Series, header: str) -> pl.Series:

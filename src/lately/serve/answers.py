@@ -131,7 +131,8 @@ def explanation(
 def item_row(view: View, item: str) -> int:
     [row] = view.model.data.items.rows([item]).tolist()
     if row < 0:
-        raise Refusal("item", f"The model does not know {item!r}. A new item comes with the next fold.", 404)
+        when = "It takes in new items at its next refresh, or at once on POST /refresh."
+        raise Refusal("item", f"The model does not know {item!r}. {when}", 404)
     return int(row)
 
 

@@ -55,6 +55,8 @@ def _invalid(fault: Any, place: Sequence[int | str]) -> Response:
     message = str(cause) if fault["type"] == "value_error" else fault["msg"]
     if fault["type"] == "json_invalid":
         return problem(400, "body", f"This is not JSON: {cause}.")
+    if fault["type"] == "list_type":
+        message = "Give a list in [ ], even of one"
     if isinstance(cause, Refusal) and cause.field:  # a model's own check, of a name that it lacks
         place = [*place, cause.field]
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
