@@ -278,3 +278,22 @@ def test_attributes_as_shops_write_them(save, name, attribute, cells, values):
     )
     catalog = read(save("user,item\n1,P000"), items=items).catalog
     assert catalog.to_frame()[attribute].to_list() == values
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_date"),
+    [
+        ("11/05/2023", "13/05/2023", True),
+        ("11 May 2023", "13 May 2023", True),
+        ("11/05/2023", "12/05/2023", False),
+        ("10-12-14", "12-14-16", False),
+    ],
+)
+def test_an_attribute_is_a_date_in_any_spelling_that_leaves_no_doubt(save, first, second, is_date):
+    values = read_catalog(save(f"item,title,launch\n1,Tea,{first}\n2,Jam,{second}")).to_frame()["launch"]
+    assert str(values[0]).startswith("2023-05-11" if is_date else first)
+
+
+def test_a_broken_record_does_not_lose_its_item_silently(save):
+    with pytest.raises(InputError, match=r"line 2.*not a JSON object"):
+        read_catalog(save('{"item": 1, "title": "Tea"}\n{"item": 2, "available": false,}\n'))

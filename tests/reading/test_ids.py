@@ -126,6 +126,7 @@ def test_a_float_too_large_to_be_an_exact_id():
         "nil",
         "[NULL]",
         "#REF!",
+        "#NAME?",
         "unknown",
         str(UUID(int=0)),
     ],

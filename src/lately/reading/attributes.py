@@ -43,6 +43,7 @@ NAMES = {
 _IN_STOCK = "(in|low|limited)(stock|availability)|available(fororder)?|active|(pre|(on)?back)order"
 _SOLD_OUT = "outofstock|soldout|(un|not)available|discontinued|inactive|draft"
 _LISTS = "tags|keywords|labels|genres|categories"
+_WITH_YEAR = r"\b(19|20)\d\d\b"  # unlike the sizes 10-12-14
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?$|^-?[1-9]\d{0,2}([,.\s]\d{3})+([.,]\d+)?$"
 
 
@@ -182,7 +183,7 @@ def _by_content(column: pl.Series, *, from_text: bool) -> pl.Series:
         values = as_money(text)
     elif sample.str.contains("(?i)^(true|false|yes|no)$").all():
         values = as_flags(text)
-    elif sample.str.contains(r"^\d{4}-\d\d-\d\d").all() and looks_like_times(sample):
-        with suppress(InputError):  # later dates in another layout
+    elif sample.str.contains(_WITH_YEAR).all() and looks_like_times(sample):
+        with suppress(InputError):  # day and month may be in doubt
             values = as_times(text, from_text=True).cast(pl.Datetime("us", "UTC"))
     return values.alias(name) if values.count() == text.count() else text

@@ -81,6 +81,9 @@ def _read(raw: Raw, known: Ids | None, notes: list[Note], held: Collection[str])
     if raw.head.width < 2:
         raise _no_attributes(raw)
     faults = _all_columns(raw)
+    faults.settle(
+        pl.repeat(True, len(faults.cells), eager=True), can_skip=False
+    )  # a broken row may lack its id
     is_shopifys = is_product_export(raw.head.columns)
     cells = one_row_a_variant(faults.cells) if is_shopifys else faults.cells
     id_column = _id_column(cells, None if "item" in raw.head.columns else known, named=raw.named)

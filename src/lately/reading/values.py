@@ -19,7 +19,7 @@ MARKS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "None
 NEVER_NAMES = (
     *("", "\\N", "```"),
     *("(not set)", "(none)", "(blank)", "(null)", "(NULL)", "[null]", "[NULL]", "<null>", "<NULL>"),
-    *("#N/A", "#NULL!", "#REF!", "#VALUE!"),
+    *("#N/A", "#NULL!", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"),
 )
 # Where a field cannot be empty, it holds the first or the last date of its system, or a denial.
 _NO_YEAR = "(0001|1753|1899|1900|1969|1970|9999)"
