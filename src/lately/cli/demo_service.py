@@ -23,10 +23,10 @@ from lately.methods import fit
 from lately.model.facts.journal import clock
 from lately.model.model import Model
 from lately.serve.impact.recording import Recorder
-from lately.serve.impact.tables import Arm, Experiment
 from lately.serve.opening import Settings
 from lately.serve.server import Hooks, run
 from lately.serve.store import Store
+from lately.serve.store.impact.tables import Arm, Experiment
 
 Bookshop = Callable[[int], tuple[pl.DataFrame, pl.DataFrame]]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from lately.serve.impact.tables import Arm
+from lately.serve.store.impact.tables import Arm
 
 AnswerId = int | str
 

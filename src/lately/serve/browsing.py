@@ -15,8 +15,8 @@ from lately.model.facts.journal import GUEST, Action, Fact, digest
 from lately.model.facts.pairing import LIKENESS, identical
 from lately.model.facts.rows import ROWS, posted_rows, rows_of
 from lately.serve.entries import type_of_kind
-from lately.serve.impact import upkeep
 from lately.serve.store import Store
+from lately.serve.store.impact import upkeep
 from lately.serve.view import View
 
 _MOST_DIGITS = 18

@@ -11,7 +11,6 @@ from lately.serve.answer_types import Audience, Explanation, ManyLists, Neighbor
 from lately.serve.answers import Records
 from lately.serve.batching import Batcher
 from lately.serve.impact.recording import Recorder
-from lately.serve.impact.tables import Arm
 from lately.serve.responses import Json
 from lately.serve.schemas import (
     MAX_N,
@@ -30,6 +29,7 @@ from lately.serve.schemas import (
     SimilarOptions,
 )
 from lately.serve.service import Service
+from lately.serve.store.impact.tables import Arm
 from lately.serve.view import View
 
 

@@ -9,7 +9,7 @@ import pytest
 from serving import eventually, serve, shop  # noqa: F401
 
 import lately
-from lately.serve.impact.tables import Experiment
+from lately.serve.store.impact.tables import Experiment
 
 # ruff: noqa: F811 (`serve` is a fixture)
 

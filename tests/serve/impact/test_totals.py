@@ -9,11 +9,12 @@ import pytest
 import sqlalchemy as sql
 
 from lately.events.histories import DAY, SECOND
-from lately.serve.impact import recording, tables, upkeep
+from lately.serve.impact import recording
 from lately.serve.impact.outcomes import KnownEvents, tally
 from lately.serve.impact.recording import Recorder
 from lately.serve.impact.summary import summarize
 from lately.serve.store import Store, StoreDown
+from lately.serve.store.impact import tables, upkeep
 
 SCHEMA = {
     "user": pl.String,

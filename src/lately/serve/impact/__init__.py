@@ -1,6 +1,6 @@
-"""What was shown, and what came of it.
+"""What was shown, and what came of it. The tables are in `store.impact`.
 
-`recording` gives each list its arm, and writes it to `tables` in the background. `outcomes` keeps a copy of
-the events since the first list, which `totals` credits to lists and sums by day and by user. `summary` reads
-only those sums, and `lift` does the statistics. `upkeep` follows the store's erasures, merges and retention.
+`recording` gives each list its arm, and writes it in the background. `outcomes` keeps the store's copy of the
+events current. `summary` reads only the running totals, and `lift` does the statistics. `live` runs all that
+in a service, and `report` for the command.
 """

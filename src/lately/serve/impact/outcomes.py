@@ -13,8 +13,8 @@ import sqlalchemy as sql
 from lately.events.histories import HOUR, SECOND
 from lately.model.facts.rows import IS_GUEST, posted_rows
 from lately.serve import timeline
-from lately.serve.impact import tables, totals
-from lately.serve.impact.tables import Database, changes, head, hours, lists, outcomes
+from lately.serve.store.impact import tables, totals
+from lately.serve.store.impact.tables import Database, changes, head, hours, lists, outcomes
 from lately.serve.view import View
 
 _CLOCK_SKEW = 600 * SECOND  # an event that names the very first list may be dated before it

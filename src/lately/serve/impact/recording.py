@@ -12,8 +12,8 @@ from lately.events.histories import DAY, SECOND
 from lately.events.ids import Id
 from lately.model.facts.journal import clock
 from lately.serve import metrics
-from lately.serve.impact import tables, totals
-from lately.serve.impact.tables import (
+from lately.serve.store.impact import tables, totals
+from lately.serve.store.impact.tables import (
     SEPARATOR,
     Arm,
     Database,

@@ -14,9 +14,9 @@ from lately.report import charts
 from lately.report.page import callout, facts, note, section, side_by_side, table, write_page
 from lately.serve.impact.outcomes import known_events, tally
 from lately.serve.impact.summary import Impact, PlacementCredit, summarize
-from lately.serve.impact.totals import CREDIT_DAYS
 from lately.serve.store import Store, StoreDown
 from lately.serve.store.database import check_exists
+from lately.serve.store.impact.totals import CREDIT_DAYS
 from lately.serve.store.sync import Refused, caught_up
 from lately.serve.view import View
 from lately.wording import counted

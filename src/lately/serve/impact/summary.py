@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from lately.events.histories import DAY, moment
 from lately.serve.impact.lift import LIFT_SOUGHT, Lift, Sample, Status, estimate_lift
-from lately.serve.impact.tables import DECIMALS, Arm, days, experiments, members
+from lately.serve.store.impact.tables import DECIMALS, Arm, days, experiments, members
 
 Measure = Literal["value", "events"]
 ARMS: tuple[Arm, Arm] = ("model", "holdout")

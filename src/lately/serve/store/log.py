@@ -12,9 +12,9 @@ from lately.errors import InputError
 from lately.model.facts.decisions import erased_at
 from lately.model.facts.gate import SAMPLE
 from lately.model.facts.journal import FACTS, Action, Checkpoint, Fact, clock, digest, framed, new_key
-from lately.serve.impact import tables as impact
-from lately.serve.impact import upkeep
 from lately.serve.store.database import Database, StoreDown
+from lately.serve.store.impact import tables as impact
+from lately.serve.store.impact import upkeep
 
 VERSION = 3
 _BLOCK = 10_000

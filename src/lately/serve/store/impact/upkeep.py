@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from lately.events.histories import DAY, moment
 from lately.events.ids import Id
 from lately.model.facts.journal import clock
-from lately.serve.impact import tables, totals
-from lately.serve.impact.tables import (
+from lately.serve.store.impact import tables, totals
+from lately.serve.store.impact.tables import (
     SEPARATOR,
     Arm,
     Database,

@@ -8,8 +8,8 @@ from collections.abc import Collection
 import sqlalchemy as sql
 
 from lately.events.histories import DAY, HOUR
-from lately.serve.impact import tables
-from lately.serve.impact.tables import SEPARATOR, days, experiments, hours, lists, members, outcomes
+from lately.serve.store.impact import tables
+from lately.serve.store.impact.tables import SEPARATOR, days, experiments, hours, lists, members, outcomes
 
 CREDIT_DAYS = 7
 """An event without a `list_id` is credited to a list that showed the item at most this long before."""
