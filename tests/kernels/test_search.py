@@ -6,7 +6,7 @@ from scipy.sparse import coo_array
 
 from lately.kernels.rows import entries_of
 from lately.kernels.search import Search, formulas
-from lately.kernels.search.tiles import DENSE_TILE, build_tiles
+from lately.kernels.search.tiles import DENSE_TILE, build_tiles, indexed_rows
 
 N_USERS = 40_000
 N_ITEMS = 3000
@@ -71,3 +71,12 @@ def test_a_tally_does_not_overflow_for_a_pair_that_shares_very_many_items(shared
     found = Search(tiles, formulas.OVERLAP).best_for_all(1)
     assert found.rows[:3, 0].tolist() == [1, 0, -1]
     assert found.values[0, 0] == 1
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_tiles_hold_the_rows_that_they_were_built_from(monkeypatch, threads):
+    monkeypatch.setenv("LATELY_THREADS", threads)
+    rows = long_tail(formulas.COSINE, np.random.default_rng(0))
+    tiles = build_tiles(*rows, N_ITEMS + 5)  # the last items have no users
+    for held, given in zip(indexed_rows(tiles, tiles.users[:N_USERS]), rows, strict=True):
+        np.testing.assert_array_equal(held, given)

@@ -6,7 +6,7 @@ That order is packed into an int64 key, so a comparison is one instruction.
 import numpy as np
 
 from lately.kernels.jit import inlined
-from lately.kernels.machine import float32_bits
+from lately.kernels.machine import float32_bits, unsigned
 
 EMPTY = np.iinfo(np.int64).min
 _LAST_ROW = 2**31 - 1
@@ -33,18 +33,23 @@ def rows_of(keys: np.ndarray) -> np.ndarray:
 @inlined
 def replace_worst(keys: np.ndarray, values: np.ndarray, size: int, key: int, value: float) -> None:
     """Put an entry in the place of the root of a heap, which is its worst entry. Heaps start all EMPTY."""
-    at = 0
+    sift_down(keys, values, size, 0, key, value)
+
+
+@inlined
+def sift_down(keys: np.ndarray, values: np.ndarray, size: int, at: int, key: int, value: float) -> None:
+    """Put an entry in the place of the one at `at`, which is no better."""
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 1 < size:
-            child += keys[child + 1] < keys[child]  # the worse of the two, without a branch to mispredict
-        if keys[child] >= key:
+        if child + 1 < size:  # take the worse of the two, without a branch to mispredict
+            child += keys[unsigned(child + 1)] < keys[unsigned(child)]
+        if keys[unsigned(child)] >= key:
             break
-        keys[at] = keys[child]
-        values[at] = values[child]
+        keys[unsigned(at)] = keys[unsigned(child)]
+        values[unsigned(at)] = values[unsigned(child)]
         at = child
-    keys[at] = key
-    values[at] = value
+    keys[unsigned(at)] = key
+    values[unsigned(at)] = value
 
 
 @inlined

@@ -27,10 +27,11 @@ _HALF_LIFE = 1 / 4  # in spans
 
 def most_similar(data: Data, k: int, min_shared: int, half_life: float) -> tuple[np.ndarray, np.ndarray]:
     """Each item's `k` highest sim, by the neighbor search with users and items swapped. 0 means no decay."""
-    liked, votes = _liked(data.pairs, data.stats, half_life)
+    liked = _liked(data.pairs, data.stats)
     fans = liked.by_item(data.n_items)
     if half_life or data.pairs.weights is not None:
         formula = WEIGHTED_OVERLAP
+        votes = _votes(liked, data.pairs, data.stats, half_life)
         values = np.sqrt(gather(votes, fans.entries))  # the search adds up squares
     else:
         formula = OVERLAP
@@ -49,7 +50,8 @@ class LikedTogether:
     """
 
     def __init__(self, pairs: Histories, n_items: int, stats: Stats) -> None:
-        liked, votes = _liked(pairs, stats, stats.span * _HALF_LIFE)
+        liked = _liked(pairs, stats)
+        votes = _votes(liked, pairs, stats, stats.span * _HALF_LIFE)
         votes /= np.repeat(1 + liked.sizes * len(liked) / max(len(liked.items), 1), liked.sizes)
         fans = liked.by_item(n_items)
         self._likes = Likes(liked.indptr, liked.items, votes, fans.indptr, fans.users)
@@ -73,12 +75,14 @@ class LikedTogether:
         return np.asarray(items[steps_for(self._likes, items)[:-1] <= steps])
 
 
-def _liked(pairs: Histories, stats: Stats, half_life: float) -> tuple[Histories, np.ndarray]:
-    """The liked pairs, and each one's term of the sum."""
-    liked = Histories(pairs.indptr, pairs.items, pairs.times, weights=pairs.weights).select(
-        stats.likes(pairs)
-    )
+def _liked(pairs: Histories, stats: Stats) -> Histories:
+    unrated = Histories(pairs.indptr, pairs.items, pairs.times, weights=pairs.weights)
+    return unrated.select(stats.likes(pairs))
+
+
+def _votes(liked: Histories, pairs: Histories, stats: Stats, half_life: float) -> np.ndarray:
+    """Each liked pair's term of the sum."""
     votes = trend_votes(stats, liked, half_life)
     if pairs.weights is not None:
         votes /= pairs.weights.max()
-    return liked, votes
+    return votes

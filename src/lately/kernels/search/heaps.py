@@ -9,7 +9,7 @@ from lately.kernels.jit import inlined, kernel
 from lately.kernels.machine import lowest_bit, prefetch, release, swap, unsigned
 from lately.kernels.search.formulas import OFTEN_ONE, Sums, from_their_side, may_reach, relation
 from lately.kernels.search.tiles import PADDING, Tiles
-from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
+from lately.kernels.top import EMPTY, key_of, row_of, sift_down
 from lately.kernels.vectors import lane, like, load
 
 BEST, BOTH_WAYS, EVERY = range(3)
@@ -38,6 +38,7 @@ class Heaps(NamedTuple):
 
     keys: np.ndarray
     values: np.ndarray
+    vacancies: np.ndarray  # how many of each heap's places, from the first, are still EMPTY
     floors: np.ndarray  # just under the square of each heap's worst value
     last_rows: np.ndarray  # once a heap is full of ones, no higher row can enter
     locks: np.ndarray
@@ -47,6 +48,7 @@ def empty_heaps(n_heaps: int, k: int) -> Heaps:
     return Heaps(
         keys=np.full((n_heaps, k), EMPTY),
         values=np.zeros((n_heaps, k)),
+        vacancies=np.full(n_heaps, k, np.int32),
         floors=np.zeros(n_heaps + PADDING, np.float32),
         last_rows=np.full(n_heaps + PADDING, np.iinfo(np.int32).max, np.int32),
         locks=np.zeros(n_heaps, np.int32),
@@ -154,7 +156,10 @@ def offer(formula: int, heaps: Heaps, heap: int, user: int, value: float) -> Non
     keys = heaps.keys[heap]
     values = heaps.values[heap]
     if key > keys[0]:
-        replace_worst(keys, values, len(keys), key, value)
+        # A heap fills from its leaves, where an entry has the shortest way down. Then its root gives way.
+        place = max(heaps.vacancies[heap] - 1, 0)
+        heaps.vacancies[heap] = place
+        sift_down(keys, values, len(keys), place, key, value)
         heaps.floors[heap] = values[0] ** 2 * _JUST_UNDER
         if formula in OFTEN_ONE and np.float32(values[0]) == 1:
             heaps.last_rows[heap] = row_of(keys[0])

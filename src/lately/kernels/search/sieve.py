@@ -2,7 +2,9 @@
 
 A query's worst neighbor so far sets how much a tile's users must share with it. Each shared item adds its
 part of that amount, rounded up, to a small integer: the user's tally. Only those whose tally fills get exact
-sums. A step is one item of the query with one of that item's users, and a turn is one query in one tile.
+sums. Where a formula only counts items, the tally is that sum.
+
+A step is one item of the query with one of that item's users, and a turn is one query in one tile.
 """
 
 import math
@@ -13,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import fetch_add, prefetch, signed, unsigned
+from lately.kernels.machine import prefetch, signed, unsigned
 from lately.kernels.search.formulas import (
     COUNTS,
     OFTEN_ONE,
@@ -30,7 +32,7 @@ from lately.kernels.search.formulas import (
     weight_of,
 )
 from lately.kernels.search.heaps import Block, Heaps, offer, too_small
-from lately.kernels.search.spans import Spans, add_item, empty_spans, empty_sums, fetch_span, find_spans
+from lately.kernels.search.spans import Spans, add_item, claim_tile, empty_spans, empty_sums, fetch_span
 from lately.kernels.search.tiles import PADDING, Tiles
 from lately.kernels.vectors import load, smaller, store, zeros_for
 
@@ -78,10 +80,10 @@ def sieve(formula: int, tiles: Tiles, block: Block, heaps: Heaps, next_tile: np.
         steps=np.empty(most_steps, np.uint32),
         my_entries=np.empty(most_steps, np.uint32),
         their_entries=np.empty(most_steps, np.uint32),
-        tallies=np.zeros(width, np.uint16),
+        tallies=np.zeros(width, np.uint32 if formula in COUNTS else np.uint16),
         numbers=np.zeros(width, np.uint16),
         candidates=np.empty(width + 2, np.uint16),
-        sums=empty_sums(formula, min(width, most_steps) + 1),
+        sums=empty_sums(formula, min(width, most_steps) + 2),
     )
     _siever(formula)(tiles, block, heaps, spans, room, next_tile)
 
@@ -107,11 +109,9 @@ def _siever(formula: int) -> Callable[..., None]:
         tiles: Tiles, block: Block, heaps: Heaps, spans: Spans, room: _Room, next_tile: np.ndarray
     ) -> None:
         while True:
-            tile = fetch_add(next_tile, 0, 1)
-            base = tile * tiles.width[0]
-            if base >= len(tiles.positions):
+            base = claim_tile(tiles, block, spans, next_tile)
+            if base < 0:
                 return
-            find_spans(tiles, block, spans, tile)
             for query in range(len(block.own)):
                 turn = _Turn(query, float(block.indptr[query + 1] - block.indptr[query]), base)
                 n_spans = spans.indptr[query + 1] - spans.indptr[query]
@@ -122,9 +122,12 @@ def _siever(formula: int) -> Callable[..., None]:
                     continue
                 full = min(_FULL, _TALLY_LIMIT // n_spans)
                 n_steps = _pack(formula, tiles, block, spans, room, query, full / needed, full)
-                n_passed = _tally(formula, room, n_steps, math.ceil(full / needed), full)
-                n_candidates = _locate(formula, tiles, spans, room, turn, n_passed)
-                _add_up(formula, tiles, block, room, n_passed)
+                if formula in COUNTS:
+                    n_candidates = _count(tiles, room, turn, n_steps, int(needed))
+                else:
+                    n_passed = _tally(formula, room, n_steps, math.ceil(full / needed), full)
+                    n_candidates = _locate(formula, tiles, spans, room, turn, n_passed)
+                    _add_up(formula, tiles, block, room, n_passed)
                 _offer_candidates(formula, tiles, block, heaps, room, turn, n_candidates)
 
     return sieve_tiles
@@ -164,6 +167,25 @@ def _pack(
 
 
 @inlined
+def _count(tiles: Tiles, room: _Room, turn: _Turn, n_steps: int, needed: int) -> int:
+    """Number the users who share enough items, with that count as their sum. Return how many they are."""
+    steps = range(unsigned(n_steps))
+    for step in steps:
+        room.tallies[room.slots[step]] += 1
+    number = unsigned(1)
+    for step in steps:
+        slot = room.slots[step]
+        shared = room.tallies[slot]
+        room.tallies[slot] = 0  # so only a user's first step can pass
+        room.candidates[number] = slot  # both are overwritten if it does not
+        room.sums[number] = shared
+        number += unsigned(shared >= needed)
+    for slot in room.candidates[1:number]:
+        _fetch_user(tiles, turn.base + slot)
+    return int(signed(number)) - 1
+
+
+@inlined
 def _tally(formula: int, room: _Room, n_steps: int, equal_part: int, full: int) -> int:
     """List the steps whose tallies fill, and return how many those are."""
     steps = range(unsigned(n_steps))
@@ -199,15 +221,19 @@ def _locate(formula: int, tiles: Tiles, spans: Spans, room: _Room, turn: _Turn, 
         room.my_entries[passed] = spans.entries[span]
         room.their_entries[passed] = step + shift
         slot = room.slots[step]
-        if formula not in COUNTS:
-            prefetch(tiles.values, step + shift)
-        prefetch(tiles.sizes, turn.base + slot)
-        prefetch(tiles.users, turn.base + slot)
+        prefetch(tiles.values, step + shift)
+        _fetch_user(tiles, turn.base + slot)
         is_new = room.numbers[slot] == 0
         room.candidates[unsigned(n_candidates + 1)] = slot
         n_candidates += is_new
         room.numbers[slot] |= n_candidates & -signed(is_new)  # only if it is new, but without a branch
     return n_candidates
+
+
+@inlined
+def _fetch_user(tiles: Tiles, position: int) -> None:
+    prefetch(tiles.sizes, position)
+    prefetch(tiles.users, position)
 
 
 @inlined

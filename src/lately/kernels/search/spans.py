@@ -1,11 +1,11 @@
-"""What the walk and the sieve share: finding a block's runs in a tile, and adding to exact sums."""
+"""What the walk and the sieve share: finding a block's runs in the next tile, and adding to exact sums."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lately.kernels.jit import inlined
-from lately.kernels.machine import prefetch, signed, unsigned
+from lately.kernels.machine import fetch_add, prefetch, signed, unsigned
 from lately.kernels.search.formulas import SINGLE
 from lately.kernels.search.heaps import Block
 from lately.kernels.search.tiles import Tiles
@@ -43,7 +43,21 @@ def empty_sums(formula: int, n_users: int) -> np.ndarray:
 
 
 @inlined
-def find_spans(tiles: Tiles, block: Block, spans: Spans, tile: int) -> None:
+def claim_tile(tiles: Tiles, block: Block, spans: Spans, next_tile: np.ndarray) -> int:
+    """Draw a tile that no other thread has, and find the block's spans in it.
+
+    It returns the position of the tile's first user, or -1 when no tile is left.
+    """
+    tile = fetch_add(next_tile, 0, 1)
+    base: int = tile * tiles.width[0]
+    if base >= len(tiles.positions):
+        return -1
+    _find_spans(tiles, block, spans, tile)
+    return base
+
+
+@inlined
+def _find_spans(tiles: Tiles, block: Block, spans: Spans, tile: int) -> None:
     """Tiles must come in rising order."""
     found = unsigned(0)
     last_entry = unsigned(len(spans.next_runs) - 1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from lately.kernels.jit import kernel
 from lately.kernels.machine import prefetch, unsigned
-from lately.kernels.rows import Rows, count, pointers
+from lately.kernels.rows import Rows, count, first_at_least, pointers
+from lately.kernels.threads import run_blocks, thread_count
 
 DENSE_TILE = 4096
 """Users in a tile of dense data. Their sums, one or four float64 each, take 32 or 128 KB."""
@@ -19,6 +20,7 @@ _DENSE = 0.5  # the items that two users share on average, from which the data i
 _NARROWEST_SPARSE_TILE = 16384  # its tallies, a uint16 each, take 32 KB
 _WIDEST_TILE = 2**16 - PADDING  # a slot is a uint16
 _MEETINGS_A_TILE = 500  # with fewer, a query spends its time on finding its runs
+_ENTRIES_FOR_THREADS = 1 << 16  # fewer are filled in before threads would have started
 _AHEAD = 16  # entries whose items are on their way from memory
 
 
@@ -73,7 +75,12 @@ def build_tiles(indptr: np.ndarray, items: np.ndarray, values: np.ndarray, n_ite
     cursors[:, _LAST_TILE] = -1
     cursors[:, _NEXT_RUN] = first_run[:-1]
     cursors[:, _NEXT_ENTRY] = first_entry[:-1]
-    _fill(indptr, items, values, tiles, cursors)
+
+    def fill(start: int, stop: int) -> None:
+        """The items that start between these entries."""
+        _fill(indptr, items, values, tiles, cursors, *first_entry.searchsorted([start, stop]))
+
+    run_blocks(fill, len(items), max(math.ceil(len(items) / thread_count()), _ENTRIES_FOR_THREADS))
     return tiles
 
 
@@ -98,14 +105,22 @@ def indexed_rows(tiles: Tiles, places: np.ndarray) -> Rows:
 
 @kernel
 def _fill(
-    indptr: np.ndarray, items: np.ndarray, values: np.ndarray, tiles: Tiles, cursors: np.ndarray
+    indptr: np.ndarray,
+    items: np.ndarray,
+    values: np.ndarray,
+    tiles: Tiles,
+    cursors: np.ndarray,
+    first_item: int,
+    stop_item: int,
 ) -> None:
     for position in range(len(tiles.positions)):
         user = tiles.users[position]
         tile, slot = divmod(position, tiles.width[0])
-        for at in range(indptr[user], indptr[user + 1]):
-            prefetch(cursors, 3 * items[min(at + _AHEAD, len(items) - 1)])
+        for at in range(first_at_least(items, indptr[user], indptr[user + 1], first_item), indptr[user + 1]):
             item = items[at]
+            if item >= stop_item:
+                break
+            prefetch(cursors, 3 * items[min(at + _AHEAD, len(items) - 1)])
             entry = cursors[item, _NEXT_ENTRY]
             cursors[item, _NEXT_ENTRY] += 1
             tiles.slots[entry] = slot

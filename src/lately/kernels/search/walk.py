@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import fetch_add, prefetch, signed, unsigned
+from lately.kernels.machine import prefetch, signed, unsigned
 from lately.kernels.search.formulas import COUNTS, PRE, SINGLE, TIMED, Sums, closeness, value_at, weight_of
 from lately.kernels.search.heaps import BEST, BOTH_WAYS, Block, Heaps, offer_vector, too_small
-from lately.kernels.search.spans import Spans, add_item, empty_spans, empty_sums, fetch_span, find_spans
+from lately.kernels.search.spans import Spans, add_item, claim_tile, empty_spans, empty_sums, fetch_span
 from lately.kernels.search.tiles import Tiles
 from lately.kernels.vectors import EXACT_LANES as LANES
 from lately.kernels.vectors import exact_zeros, lane, load, load_fours, store
@@ -43,11 +43,9 @@ def _walker(formula: int) -> Callable[..., None]:
         next_tile: np.ndarray,
     ) -> None:
         while True:
-            tile = fetch_add(next_tile, 0, 1)
-            base = tile * tiles.width[0]
-            if base >= len(tiles.positions):
+            base = claim_tile(tiles, block, spans, next_tile)
+            if base < 0:
                 return
-            find_spans(tiles, block, spans, tile)
             for query in range(len(block.own)):
                 # Both ways, each pair is taken once, from its less active user.
                 end = block.own[query] if mode == BOTH_WAYS else len(tiles.positions)
