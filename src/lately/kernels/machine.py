@@ -8,10 +8,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic as _intrinsic
 
+from lately.kernels.jit import inlined
+
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
 signed: Any = np.int64
 unsigned: Any = np.uint64  # an index that numba need not test for counting from the end
+
+_LINE = 64  # bytes of the cache
 
 INT = ir.IntType(32)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -41,6 +45,14 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
         call_llvm(builder, "prefetch.p0", ir.VoidType(), place, *_PREFETCH_MODE)
 
     return types.void(array, at), generate
+
+
+@inlined
+def prefetch_span(array: np.ndarray, start: int, stop: int) -> None:
+    """`prefetch` for each cache line of `array[start:stop]`."""
+    for at in range(start, stop, _LINE // array.itemsize):
+        prefetch(array, at)
+    prefetch(array, stop - 1)
 
 
 def _atomic(operation: str) -> Callable[..., Any]:

@@ -6,13 +6,12 @@ import numpy as np
 
 from lately.kernels.auto.sequences import Latest
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import prefetch, unsigned
+from lately.kernels.machine import prefetch_span, unsigned
 from lately.kernels.vectors import WIDE_REGISTERS, aligned, fma, load, store, zeros_for
 
 _LANES = 64 if WIDE_REGISTERS else 16  # items in a tile; the sums of all its queries stay in registers
 _QUERIES = 4  # that share one pass over a tile
 _ROW_LANES = 8  # rows are too short for the loops that the compiler would make
-_LINE = 16  # float32 in a cache line
 
 
 @kernel
@@ -34,8 +33,8 @@ def add_profiles(
         start = latest.indptr[query]
         events = range(start, min(latest.indptr[query + 1], start + depth))
         for event in events:
-            for at in range(0, vectors.shape[1], _LINE):
-                prefetch(vectors, slots[unsigned(latest.items[unsigned(event)])] * vectors.shape[1] + at)
+            row = slots[unsigned(latest.items[unsigned(event)])] * vectors.shape[1]
+            prefetch_span(vectors, row, row + vectors.shape[1])
         for term, decay in enumerate(decays):
             profile = profiles[query, term]
             squares = np.float32(1e-12)
@@ -80,9 +79,9 @@ def tiled(vectors: np.ndarray) -> np.ndarray:
     return tiles
 
 
-def room_for_products(n_queries: int, n_items: int) -> np.ndarray:
-    """Queries × items, all 0, with the padding that `add_products` needs."""
-    return np.zeros((n_queries + -n_queries % _QUERIES, n_items + -n_items % _LANES), np.float32)
+def padded_shape(n_queries: int, n_items: int) -> tuple[int, int]:
+    """What `add_products` needs for so many."""
+    return n_queries + -n_queries % _QUERIES, n_items + -n_items % _LANES
 
 
 @kernel

@@ -7,13 +7,13 @@ import numpy as np
 from lately.kernels.auto.sequences import Latest, Sequences
 from lately.kernels.auto.sums import LANES, Scratch, Sums, end_row, reach
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import prefetch, unsigned
+from lately.kernels.machine import prefetch, prefetch_span, signed, unsigned
 from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
 from lately.kernels.vectors import fma, load, store, zeros_for
 
 _MOST_OCCURRENCES = 600  # of one item; an even sample stands for more
-_PREFETCHED = 96  # entries of a row
-_LINE = 16  # entries in a cache line
+_AHEAD = 8  # events whose rows are being fetched
+_SWEEP = 2  # from so many links for each target, it is quicker to look at all targets than to mark them
 
 
 class ItemTable(NamedTuple):
@@ -21,8 +21,9 @@ class ItemTable(NamedTuple):
 
     rows: np.ndarray  # int32, of each item
     indptr: np.ndarray  # int64
-    items: np.ndarray  # int32; -1 for one that was erased
-    values: np.ndarray  # float32
+    items: np.ndarray  # int32
+    values: np.ndarray  # float32, above 0
+    targets: np.ndarray  # the distinct `items`
 
 
 class Occurrences(NamedTuple):
@@ -116,26 +117,44 @@ def _count_around(
 
 
 @kernel
-def follow(table: ItemTable, latest: Latest, depth: int, scratch: Scratch, out: Sums) -> None:
+def follow(
+    table: ItemTable, longest_row: int, latest: Latest, depth: int, scratch: Scratch, out: Sums
+) -> None:
     """Add up the rows of each query's `depth` latest items, under each of their four weights."""
     lanes = zeros_for(scratch.sums, LANES)
     size = 0
     for query in range(len(latest.indptr) - 1):
         start = latest.indptr[query]
         stop = min(latest.indptr[query + 1], start + depth)
-        for event in range(start, stop):
-            ahead = table.indptr[table.rows[latest.items[min(event + 2, stop - 1)]]]
-            for line in range(0, _PREFETCHED, _LINE):
-                prefetch(table.items, ahead + line)
-                prefetch(table.values, ahead + line)
-            if latest.weights[event, LANES - 1] == 0:  # a low rating endorses nothing
+        will_sweep = (stop - start) * longest_row > _SWEEP * len(table.targets)
+        for event in range(start - _AHEAD, stop):
+            if event + _AHEAD < stop:
+                ahead = table.rows[latest.items[event + _AHEAD]]
+                prefetch_span(table.items, table.indptr[ahead], table.indptr[ahead + 1])
+                prefetch_span(table.values, table.indptr[ahead], table.indptr[ahead + 1])
+            if event < start or latest.weights[event, LANES - 1] == 0:  # a low rating endorses nothing
                 continue
             weights = load(latest.weights[event], 0, lanes)
             row = table.rows[latest.items[event]]
-            for entry in range(table.indptr[row], table.indptr[row + 1]):
-                item = table.items[unsigned(entry)]
-                if item >= 0:
-                    size = reach(item, scratch, out.items, size)
-                    sums = load(scratch.sums, LANES * item, lanes)
-                    store(scratch.sums, LANES * item, fma(weights, table.values[unsigned(entry)], sums))
+            entries = range(table.indptr[row], table.indptr[row + 1])
+            for entry in entries:
+                at = LANES * signed(table.items[unsigned(entry)])
+                sums = fma(weights, table.values[unsigned(entry)], load(scratch.sums, at, lanes))
+                store(scratch.sums, at, sums)
+            if not will_sweep:
+                for entry in entries:
+                    size = reach(table.items[unsigned(entry)], scratch, out.items, size)
+        if will_sweep:
+            size = _sweep(table.targets, scratch, out.items, size)
         end_row(query, scratch, out, size)
+
+
+@inlined
+def _sweep(targets: np.ndarray, scratch: Scratch, items: np.ndarray, size: int) -> int:
+    """`reach` those that have a sum. The last lane has the highest weights."""
+    for item in targets:
+        has_sum = 1 if scratch.sums[unsigned(LANES * item + LANES - 1)] > 0 else 0
+        items[unsigned(size)] = item
+        scratch.marks[unsigned(item)] = has_sum
+        size += has_sum
+    return size

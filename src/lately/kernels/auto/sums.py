@@ -22,12 +22,6 @@ _PER_BIT = np.float32(np.log(2) / 2 / 2**23)
 _ONE = np.float32(1)
 
 
-class SparseRows(NamedTuple):
-    indptr: np.ndarray  # int64
-    items: np.ndarray  # int32
-    values: np.ndarray
-
-
 class Sums(NamedTuple):
     """A sparse row a query. A kernel fills it from the start, and the rest is room."""
 
@@ -77,55 +71,27 @@ def end_row(query: int, scratch: Scratch, out: Sums, size: int) -> None:
 
 
 @kernel
-def add_weighed(
-    sums: Sums,
-    scale: np.float32,
-    weights: np.ndarray,
-    columns: np.ndarray,
-    places: np.ndarray,
-    n_listed: int,
-    totals: np.ndarray,
-    unlisted: SparseRows,
-) -> None:
-    """Add the weighted sum of each entry's values at its item's place, and hand on those of unlisted items.
-
-    `weights` is queries × these `columns` of lanes · forms.
-    """
+def weigh(sums: Sums, scale: np.float32, weights: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """The weighted sum of each entry's values. `weights` is queries × these `columns` of lanes · forms."""
     by_lane = np.zeros(LANES * FORMS, np.float32)
-    size = 0
     for query in range(len(weights)):
         for term, column in enumerate(columns):
             by_lane[column] = weights[query, term]
-        items = sums.items[sums.indptr[query] : sums.indptr[query + 1]]
-        weighed = unlisted.values[size : size + len(items)]  # the unlisted ones then move up in place
-        _weigh(sums.values[LANES * sums.indptr[query] :], scale, sums.best[LANES * query :], by_lane, weighed)
-        row = totals[query]
-        for entry in range(len(items)):
-            item = items[entry]
-            value = weighed[entry]
-            place = places[unsigned(item)]
-            row[unsigned(place)] += value
-            unlisted.items[unsigned(size)] = item
-            unlisted.values[unsigned(size)] = value
-            size += 1 if place >= n_listed else 0
-        unlisted.indptr[query + 1] = size
-
-
-@inlined
-def _weigh(
-    values: np.ndarray, scale: np.float32, best: np.ndarray, weights: np.ndarray, out: np.ndarray
-) -> None:
-    first = _terms(best, weights, 0)
-    second = _terms(best, weights, 1)
-    third = _terms(best, weights, 2)
-    fourth = _terms(best, weights, 3)
-    for entry in range(len(out)):
-        out[entry] = (
-            _weighed(values[unsigned(LANES * entry)], scale, first)
-            + _weighed(values[unsigned(LANES * entry + 1)], scale, second)
-            + _weighed(values[unsigned(LANES * entry + 2)], scale, third)
-            + _weighed(values[unsigned(LANES * entry + 3)], scale, fourth)
-        )
+        start = sums.indptr[query]
+        values = sums.values[LANES * start :]
+        totals = out[start : sums.indptr[query + 1]]
+        best = sums.best[LANES * query :]
+        first = _terms(best, by_lane, 0)
+        second = _terms(best, by_lane, 1)
+        third = _terms(best, by_lane, 2)
+        fourth = _terms(best, by_lane, 3)
+        for entry in range(len(totals)):
+            totals[entry] = (
+                _weighed(values[unsigned(LANES * entry)], scale, first)
+                + _weighed(values[unsigned(LANES * entry + 1)], scale, second)
+                + _weighed(values[unsigned(LANES * entry + 2)], scale, third)
+                + _weighed(values[unsigned(LANES * entry + 3)], scale, fourth)
+            )
 
 
 @kernel

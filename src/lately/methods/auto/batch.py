@@ -41,6 +41,15 @@ _USUAL_PAUSE = 1 / 100  # in spans, for a history of one event
 _thread = threading.local()
 
 
+def scratch_for(size: int) -> Scratch:
+    """The thread's own, with room for so many items or users. Making it anew could cost more than a list."""
+    scratch: Scratch | None = getattr(_thread, "scratch", None)
+    if scratch is None or len(scratch.marks) < size:
+        scratch = Scratch(np.zeros(size, np.int32), np.zeros(LANES * size, np.float32))
+        _thread.scratch = scratch
+    return scratch
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """One thread's queries."""
@@ -80,12 +89,7 @@ class Batch:
 
     @property
     def scratch(self) -> Scratch:
-        """The thread's own. For a large catalog, making it anew would cost more than a list."""
-        scratch: Scratch | None = getattr(_thread, "scratch", None)
-        if scratch is None or len(scratch.marks) < self.n_items:
-            scratch = Scratch(np.zeros(self.n_items, np.int32), np.zeros(LANES * self.n_items, np.float32))
-            _thread.scratch = scratch
-        return scratch
+        return scratch_for(self.n_items)
 
     def empty_sums(self, room: int) -> Sums:
         """For a kernel that reaches at most so many items over all queries."""

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.blend import Listing
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import pointers
 from lately.methods.auto.batch import CONTEXT_LIMIT, CONTEXTS, Batch
 from lately.methods.auto.signals.family import Evidence, Family, Source
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
-from lately.methods.auto.totals import DenseItems, Listing, Totals
+from lately.methods.auto.totals import DenseItems, Totals
 from lately.model.scorer import Scores, Tables
 from lately.model.signals import Signal
 
@@ -124,11 +125,12 @@ class Blend:
 
         Without `evidence`, each family's is dropped before the next is found, so they share the cache.
         """
-        totals = Totals(batch, listing)
+        totals = Totals(batch, self._dense)
         weights = self.weights_for(batch)
-        for at, (_, source, columns) in enumerate(self.contributors):
+        for at, (family, source, columns) in enumerate(self.contributors):
+            totals.group = family.group
             (source(batch) if evidence is None else evidence[at]).add_to(totals, weights[:, columns].copy())
-        return totals.scores()
+        return totals.scores(listing)
 
     def best(self, batch: Batch, evidence: Sequence[Evidence], among: np.ndarray, n: int) -> np.ndarray:
         """Queries × `n`: the best of the shortlisted or reached items that are flagged and new; else -1."""
@@ -137,9 +139,16 @@ class Blend:
         rules = Rules.plain(among, NO_ITEMS)
         return make_lists(scores[:3], False, np.ones(len(batch), bool), had, rules, n)[0]
 
+    def listing(self, flags: np.ndarray) -> Listing:
+        """The dense items, and then the other flagged ones."""
+        is_other = flags.copy()
+        is_other[self._dense.items] = False
+        items = np.concatenate([self._dense.items, np.flatnonzero(is_other)], dtype=np.int32)
+        return Listing(items, np.ascontiguousarray(self._base[items].T), self._base)
+
     @cached_property
     def every_item(self) -> Listing:
-        return Listing.of(self._dense, np.ones(self.snapshot.n_items, bool), self._base)
+        return self.listing(np.ones(self.snapshot.n_items, bool))
 
     @cached_property
     def shortlist(self) -> Shortlist:
@@ -153,12 +162,12 @@ class Blend:
         has_events = self.snapshot.counts > 0  # the rest are left to `new_items`
         others = np.flatnonzero(has_events & ~is_listed)
         if len(others) <= len(_CORNERS) * _SHORTLISTED:
-            return Shortlist(Listing.of(self._dense, has_events, self._base), None)
+            return Shortlist(self.listing(has_events), None)
         base = self._base[others].T
         corners = base[0] + np.einsum("kc,ci->ki", _CORNERS * CONTEXT_LIMIT, base[1:])
         is_listed[others[np.argpartition(corners, -_SHORTLISTED, axis=1)[:, -_SHORTLISTED:]]] = True
         peaks = corners.max(axis=1, where=~is_listed[others], initial=-np.inf)
-        return Shortlist(Listing.of(self._dense, is_listed, self._base), peaks)
+        return Shortlist(self.listing(is_listed), peaks)
 
     def ceilings(self, batch: Batch) -> np.ndarray:
         """On the scores of the items that the shortlist leaves out."""
@@ -171,8 +180,9 @@ class Blend:
 
     @cached_property
     def _dense(self) -> DenseItems:
-        of_families = (each.family.dense_items(self.snapshot, self._tables) for each in self.contributors)
-        return DenseItems.of(items for items in of_families if items is not None)
+        families = (contributor.family for contributor in self.contributors)
+        found = [(family.group, family.dense_items(self.snapshot, self._tables)) for family in families]
+        return DenseItems.of([(group, items) for group, items in found if items is not None])
 
     @cached_property
     def _base(self) -> np.ndarray:

@@ -40,7 +40,8 @@ def explain(blend: Blend, query: Queries, item: int) -> list[Reason]:
     contributions = {reason: float(parts[own].sum()) for reason, own in columns.items()}
 
     # The score is summed in float32, and in another order. The largest part takes the last bits.
-    score = blend.scores(batch, blend.every_item, evidence).values[blend.every_item.places[item]]
+    scores = blend.scores(batch, blend.listing(np.arange(batch.n_items) == item), evidence)
+    [score] = scores.values[scores.items == item]
     largest = max(contributions, key=lambda reason: abs(contributions[reason]))
     contributions[largest] += float(score) - sum(contributions.values())
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
@@ -27,6 +28,7 @@ class ExposureFamily:
     """value(u, i) = the mean over u's events of ln(i's share of that period's events / its usual share)."""
 
     reason = "passed over"
+    group = Group.TASTE
     terms = (Term("exposure", -0.05),)
     depth = 0
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lately.kernels.auto import sums
+from lately.kernels.auto.blend import Group
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.totals import Totals
@@ -54,6 +55,9 @@ class Family(Protocol):
     @property
     def reason(self) -> str:
         """The row of an explanation that its signals count toward."""
+
+    @property
+    def group(self) -> Group: ...
 
     @property
     def terms(self) -> Sequence[Term]: ...
@@ -111,14 +115,8 @@ class SumsEvidence:
         self._scale = np.float32(1 / unit)
 
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
-        found = self._sums
-        room = found.indptr[-1]
-        indptr = np.zeros(len(found.indptr), np.int64)
-        unlisted = sums.SparseRows(indptr, np.empty(room, np.int32), np.empty(room, np.float32))
-        listed = totals.listing.places, len(totals.listing.items), totals.values
-        sums.add_weighed(found, self._scale, weights, self._lanes.columns, *listed, unlisted)
-        size = indptr[-1]
-        totals.unlisted.append(sums.SparseRows(indptr, unlisted.items[:size], unlisted.values[:size]))
+        out = totals.sparse_rows(self._sums.indptr, self._sums.items)
+        sums.weigh(self._sums, self._scale, weights, self._lanes.columns, out)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         values = np.zeros((*candidates.shape, sums.LANES * sums.FORMS), np.float32)

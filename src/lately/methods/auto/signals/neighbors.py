@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.neighbors import (
     AFTER,
     AROUND,
@@ -19,7 +20,7 @@ from lately.kernels.auto.neighbors import (
     add_neighbors,
     amounts_by_steps,
 )
-from lately.methods.auto.batch import Batch, Decay
+from lately.methods.auto.batch import Batch, Decay, scratch_for
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence, Term
 from lately.methods.auto.snapshot import Snapshot
 from lately.model.data import Data
@@ -35,6 +36,7 @@ class NeighborFamily:
     """weight(v) = similarity(u, v)² · |history of v|^-0.3 / (1 + age of the shared event / `half_life`)."""
 
     reason: ClassVar[str] = "similar users"
+    group: ClassVar[Group] = Group.NEIGHBORS
 
     name: str
     search: Search
@@ -61,11 +63,12 @@ class NeighborFamily:
         events = sequences, occurrences, discounts
         amounts = amounts_by_steps(self.search.steps)
         most_reached = min(self.search.k * (2 * self.search.steps + 1), snapshot.n_items)
+        n_marks = max(snapshot.n_items, len(sequences.indptr))
         lanes = LaneTerms(self.name, self.lanes)
 
         def evidence(batch: Batch) -> SumsEvidence:
             sums = batch.empty_sums(len(batch) * most_reached)
-            add_neighbors(*events, self.search, amounts, batch.latest, batch.scratch, sums)
+            add_neighbors(*events, self.search, amounts, batch.latest, scratch_for(n_marks), sums)
             return SumsEvidence(batch, sums, lanes, self.unit)
 
         return evidence

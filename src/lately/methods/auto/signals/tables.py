@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.rules import ItemTable, follow
-from lately.kernels.rows import pointers
+from lately.kernels.rows import count, pointers
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence, Term
 from lately.methods.auto.snapshot import Snapshot
@@ -39,6 +40,7 @@ class TableFamily:
     links: Callable[[Snapshot, Settings], Links]
     depth: int
     lanes: Mapping[int, Lane]
+    group: Group = Group.LINKS
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -53,24 +55,27 @@ class TableFamily:
         strongest = links.values.max(axis=1, where=is_link, initial=0)
         users = snapshot.counts[links.sources] * is_link.any(axis=1)
         typical = np.average(strongest, weights=users) if users.any() else 1
+        items = links.items[is_link].astype(np.int32, copy=False)
+        targets = np.flatnonzero(count(items, snapshot.n_items)).astype(np.int32)
         return {
             f"{self.name}.rows": Table(rows, rows="item"),
             f"{self.name}.indptr": Table(pointers(np.append(0, is_link.sum(axis=1)))),
-            f"{self.name}.items": Table(links.items[is_link].astype(np.int32, copy=False), holds="item"),
+            f"{self.name}.items": Table(items, holds="item"),
             f"{self.name}.values": Table(links.values[is_link] / np.float32(typical)),
+            f"{self.name}.targets": Table(targets, holds="item"),
         }
 
     def source(self, snapshot: Snapshot, tables: Tables) -> Source | None:
         if f"{self.name}.rows" not in tables:
             return None
-        table = ItemTable(*(tables[f"{self.name}.{part}"] for part in ItemTable._fields))
+        table = _without_erased(ItemTable(*(tables[f"{self.name}.{part}"] for part in ItemTable._fields)))
         longest_row = int(np.diff(table.indptr).max())
         lanes = LaneTerms(self.name, self.lanes)
 
         def evidence(batch: Batch) -> SumsEvidence:
             n_events = min(len(batch.latest.items), len(batch) * self.depth)
-            sums = batch.empty_sums(min(n_events * longest_row, len(batch) * batch.n_items))
-            follow(table, batch.latest, self.depth, batch.scratch, sums)
+            sums = batch.empty_sums(min(n_events * longest_row, len(batch) * len(table.targets)))
+            follow(table, longest_row, batch.latest, self.depth, batch.scratch, sums)
             return SumsEvidence(batch, sums, lanes, _UNIT)
 
         return evidence
@@ -80,3 +85,14 @@ class TableFamily:
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         return self.sentence.format(some_of(data, behind) or "your earlier choices")
+
+
+def _without_erased(table: ItemTable) -> ItemTable:
+    """A stored table has -1 for an erased item. Looking out for that would slow `follow` down."""
+    if (table.targets >= 0).all():
+        return table
+    kept = np.flatnonzero(table.items >= 0)
+    targets = table.targets[table.targets >= 0]
+    return ItemTable(
+        table.rows, kept.searchsorted(table.indptr), table.items[kept], table.values[kept], targets
+    )

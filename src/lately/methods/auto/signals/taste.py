@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.embedding import add_products, add_profiles, tiled
 from lately.methods.auto.batch import MOST_EVENTS, Batch, Decay
 from lately.methods.auto.signals.family import Settings, Source, Term
@@ -24,6 +25,7 @@ class VectorFamily:
     """value(u, i) = output_i · Σ_j weight(j) · input_j / √Σ_j weight(j)², for each `Decay` in `priors`."""
 
     reason: ClassVar[str] = "taste"
+    group: ClassVar[Group] = Group.TASTE
 
     name: str
     vectors: Callable[[Snapshot, Settings], ItemVectors]
@@ -80,7 +82,7 @@ class Profiles(NamedTuple):
     profiles: np.ndarray  # queries × terms × dimensions
 
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
-        add_products(self.profiles, weights, self.tiles(totals.listing.dense), totals.values)
+        add_products(self.profiles, weights, self.tiles(totals.dense), totals.dense_rows())
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         return np.asarray(self.vectors.outputs[self.vectors.slots[candidates]] @ self.profiles.mT)

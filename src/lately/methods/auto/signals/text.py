@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.text import follow_text
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence
@@ -41,6 +42,7 @@ class TextFamily:
     """
 
     reason = "like text"
+    group = Group.TEXT
     terms = _LANES.terms
     depth = 64
 

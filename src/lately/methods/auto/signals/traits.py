@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.traits import REACH, add_nearness, mean_traits
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals import items
@@ -30,6 +31,7 @@ class TraitFamily:
     """value(u, i) = max(0, 2 - |trait(i) - the mean trait of u's latest items|), in standard deviations."""
 
     reason = "same sort"
+    group = Group.TASTE
     terms = tuple(Term(trait.name, trait.prior) for trait in _TRAITS)
     depth = 12
 
@@ -76,7 +78,7 @@ class _Nearness(NamedTuple):
     means: np.ndarray  # queries × traits
 
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
-        add_nearness(self.columns(totals.listing.dense), self.means, weights, totals.values)
+        add_nearness(self.columns(totals.dense), self.means, weights, totals.dense_rows())
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         return np.asarray(np.maximum(REACH - np.abs(self.traits[candidates] - self.means[:, None]), 0))

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.blend import Group
 from lately.kernels.auto.wording import add_cosines, sum_profiles
 from lately.kernels.rows import group
 from lately.kernels.terms import Candidates, TermRows, field_products, take_rows
@@ -32,6 +33,7 @@ class WordingFamily:
     """value(u, i) = cos(Σ_{j among u's latest items} weight(j) · terms of j, terms of i), for each field."""
 
     reason: ClassVar[str] = "like text"
+    group: ClassVar[Group] = Group.TEXT
 
     name: str
     decay: Decay
@@ -89,8 +91,8 @@ class _Cosines(NamedTuple):
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
         by_field = np.zeros((len(weights), len(Field)), np.float32)
         by_field[:, self.fields] = weights * _SCALE
-        postings = self.snapshot.shared(_postings, totals.listing.dense)
-        add_cosines(self.profiles, postings, self.text.fields, by_field, totals.values)
+        postings = self.snapshot.shared(_postings, totals.dense)
+        add_cosines(self.profiles, postings, self.text.fields, by_field, totals.dense_rows())
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         active = Candidates.of(np.where(ItemStats.of(self.snapshot).is_active[candidates], candidates, -1))
