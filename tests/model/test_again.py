@@ -25,6 +25,20 @@ def test_a_view_is_not_a_purchase():
     assert again(events, ["ann", "bob"]).select("user", "item").rows() == [("ann", "tea")]
 
 
+@pytest.mark.parametrize("amounts", [{}, {"quantity": 2}])
+def test_an_exports_orders_still_count_beside_typed_events(amounts):
+    model = lately.Popular().fit(sales([("ann", "tea", 0), ("bob", "jam", 1)]).with_columns(**amounts))
+    later = sales([("ann", "jam", 2, "view"), ("bob", "tea", 2, "purchase")], "event")
+    lists = model.update(later).recommend(again=True)
+    assert sorted(lists.select("user", "item").rows()) == [("ann", "tea"), ("bob", "jam"), ("bob", "tea")]
+
+
+def test_a_view_is_no_order_before_any_update():
+    model = lately.Popular().fit(sales([("ann", "tea", 0), ("bob", "jam", 1)]).with_columns(quantity=1))
+    viewed = sales([("ann", "jam", 2, "view")], "event")
+    assert model.recommend("ann", again=True, history=viewed)["item"].to_list() == ["tea"]
+
+
 def test_without_purchases_plays_count():
     rows = [("ann", "waltz", day, "play") for day in range(9)] + [("ann", "march", 1, "like")]
     assert again(sales(rows, "event"), "ann")["item"].to_list() == ["waltz", "march"]

@@ -109,3 +109,18 @@ def test_the_fingerprint_is_of_the_rows(save):
 )
 def test_what_one_event_means(type_, quantity, meaning):
     assert EventRules().meaning(type_, quantity) == meaning
+
+
+@pytest.mark.parametrize(
+    ("export", "weights"),
+    [
+        ("user,item,quantity\n1,7,2", [1, 0.2]),
+        ("user,item,price\n1,7,2.50", [1, 0.2]),
+        ("user,item\n1,7", [5, 1]),
+        ("user,item,type,quantity\n1,7,purchase,2", [5, 1]),
+    ],
+)
+def test_a_later_purchase_weighs_as_much_as_an_exported_order(save, export, weights):
+    rules = read(save(export)).rules
+    later = read(save("user,item,type\n1,8,purchase\n1,9,view"), rules=rules)
+    assert later.to_frame()["weight"].to_list() == weights

@@ -48,6 +48,7 @@ class _UsualType(NamedTuple):
     """A pattern for the names, as `plain` spells them."""
 
 
+_PURCHASE_WEIGHT = 5
 _THING = "(page|product|item|detail|content|article|video|track|song)?"
 _USUAL_TYPES = (
     _UsualType(Kind.VIEW, 1, f"{_THING}(view(ed)?|click(ed)?){_THING}|pv|selectitem|detail(pageview)?"),
@@ -67,7 +68,7 @@ _USUAL_TYPES = (
     _UsualType(Kind.RATING, 3, f"{_THING}(rated?|rating|review(ed)?)"),
     _UsualType(
         Kind.PURCHASE,
-        5,
+        _PURCHASE_WEIGHT,
         f"{_THING}(purchased?|bought|ordered)|transaction(item)?|buy|order(completed|placed)?|sale|sold"
         "|checkoutcompleted|(completed|placed)order|orderedproduct",
     ),
@@ -111,6 +112,10 @@ class EventRules:
     """As the user gave them, by type of event. Below 0 marks a dislike."""
     sole_type: str | None = None
     """The one type of a table that has no other. It weighs 1, however unusual its name."""
+    has_types: bool = False
+    """Whether the fit's table told kinds of event apart, by types or by weights."""
+    are_orders: bool = False
+    """Whether its rows were untyped orders. They weigh 1, so a later purchase must too, and a view less."""
     guests: tuple[str, ...] = ()
     """The ids that stand for no user, as customer 0 may."""
     unrated: float | None = None
@@ -197,8 +202,10 @@ class EventRules:
         """Weights that are given replace the usual ones, but returns and what weighs 0 keep their meaning."""
         if name == self.sole_type and not (usual and usual.weight):
             return usual.kind if usual else Kind.PURCHASE, 1.0
-        if usual and (not self._given or usual.kind == Kind.RETURN or not usual.weight):
+        if usual and (usual.kind == Kind.RETURN or not usual.weight):
             return usual.kind, float(usual.weight)
+        if usual and not self._given:
+            return usual.kind, usual.weight / (_PURCHASE_WEIGHT if self.are_orders else 1)
         return None
 
     @cached_property

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.events.histories import Histories
+from lately.events.rules import Kind
 from lately.kernels.rows import row_sums
 from lately.kernels.threads import run_blocks
 from lately.model.data import Data
@@ -295,8 +296,13 @@ def _training_set(data: Data, log: Histories, cut: int, horizon: int, span: int)
 
 def _orders(data: Data, log: Histories) -> Histories:
     """Without views and the like, and with one line an order."""
-    if data.log.weights is not None and data.log.quantities is not None:
-        log = log.select(log.column("quantities") > 0)  # among typed events, only a purchase has a quantity
+    if data.log.quantities is not None and (data.log.weights is not None or log.kinds is not None):
+        is_order = log.column("quantities") > 0  # among typed events, only a purchase has a quantity
+        if (
+            not data.events.rules.has_types
+        ):  # the export's rows still count once typed events have joined them
+            is_order |= log.column("kinds") == Kind.UNTYPED
+        log = log.select(is_order)
     if not data.events.timed:
         return log
     ends_order = np.diff(log.times, append=0) != 0

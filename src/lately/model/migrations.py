@@ -78,7 +78,12 @@ def _rules_of_1(events: Tree, given_scale: list[float] | None) -> Tree:
     scale = given_scale
     if scale is None and ratings is not None and np.count_nonzero(~np.isnan(ratings)) >= _SETTLED_SCALE:
         scale = [float(np.nanmin(ratings)), float(np.nanmax(ratings))]
-    return {"weights": events["event_weights"], "scale": scale, "scale_is_given": given_scale is not None}
+    return {
+        "weights": events["event_weights"],
+        "has_types": events["log"]["weights"] is not None,
+        "scale": scale,
+        "scale_is_given": given_scale is not None,
+    }
 
 
 def _journal_of_1(mark: Tree) -> Tree:

@@ -176,6 +176,12 @@ def _used_columns(table: Table, rows: Rows) -> dict[str, str]:
 def _settled(rows: Rows, table: Table, options: ReadOptions) -> EventRules:
     """The rules that later events are to be read by. Notes on the types of event are added to `rows`."""
     rules = rows.rules
+    if not rules.columns:  # this is the fit's table
+        roles = {*rows.frame.columns}
+        has_types = not roles.isdisjoint({"event", "weight"})
+        has_amounts = not roles.isdisjoint({"quantity", "price", "value", "order"})
+        are_orders = has_amounts and not has_types and "rating" not in roles
+        rules = replace(rules, has_types=has_types, are_orders=are_orders)
     if "event" in rows.frame.columns:
         counts = dict(rows.frame["event"].value_counts().rows())
         if not rules.columns.get("event"):
