@@ -142,3 +142,9 @@ def test_an_idle_connection_is_kept(connection):
 @pytest.mark.parametrize("path", ["/events", "/items"])
 def test_a_lone_record_is_told_to_come_in_a_list(server, path):
     assert "[ ], even of one" in server.post(path, json={"item": 5}).json()["detail"]
+
+
+def test_a_note_on_a_request_is_logged_once(server):
+    for user in (1, 2, 3):
+        server.items(user, pin="mistyped")
+    assert server.log.read_text().count("Left out a pinned item") == 1

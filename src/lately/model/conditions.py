@@ -12,6 +12,7 @@ import numpy as np
 from lately.errors import InputError, option
 from lately.events.attributes import ArrayColumn, Column, Labels, Text, Vectors
 from lately.events.catalog import Catalog
+from lately.model.options import CALL_NOTES
 from lately.wording import quoted
 
 _CONDITION = re.compile(r"([^=!<>]+)(==|!=|<=|>=|=|<|>)(.*)", re.DOTALL)
@@ -49,7 +50,7 @@ def matching(catalog: Catalog, condition: object, field: str) -> np.ndarray:
         equal = _equal(_column(catalog, name, field), name, wanted, field)
     if wanted and not equal.any():
         _refuse_several(catalog, parts[0], field)
-        logging.getLogger("lately").info(f"No item's {quoted([name])} is {quoted([wanted])}.")
+        logging.getLogger(CALL_NOTES).info(f"No item's {quoted([name])} is {quoted([wanted])}.")
     return np.asarray(~equal if sign == "!=" else equal)
 
 

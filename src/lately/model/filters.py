@@ -22,6 +22,7 @@ from lately.kernels.lists import NO_ITEMS, Rules
 from lately.model.conditions import matching
 from lately.model.data import OF_CATALOG, Data
 from lately.model.groups import product_groups
+from lately.model.options import CALL_NOTES
 from lately.model.trend import Trend
 from lately.reading import read_ids
 
@@ -37,7 +38,7 @@ _BOOSTS = 1e-6, 1e6
 _MOST_BOOSTS = 50  # so that their product stays finite
 _REMEMBERED_BOOSTS = 8
 
-logger = logging.getLogger("lately")
+logger = logging.getLogger(CALL_NOTES)
 
 
 class Filters(TypedDict, total=False):

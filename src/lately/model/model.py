@@ -27,6 +27,7 @@ from lately.model.data import Data, FitConfig
 from lately.model.explanations import reasons_for
 from lately.model.filters import Filters, IdsOrFile, ItemFilter, listed_ids, whole_number
 from lately.model.lists import FILLED, Block, Lists, block_size, rank, user_lists
+from lately.model.options import CALL_NOTES
 from lately.model.pages import SOURCES, Pages
 from lately.model.queries import Queries
 from lately.model.ratings import FALLBACKS, predict_ratings
@@ -283,7 +284,7 @@ class Model:
         lists = self._pages.lists(rows, n, min_shared, rules, barred, self.item_filter)
         places = lists.flat()
         if self.data.has_events[rows].any() and not len(places.item) and min_shared != 1:
-            logger.info(
+            logging.getLogger(CALL_NOTES).info(
                 f"No eligible item shares enough users. {option('min_shared', 1)} asks for the fewest."
             )
         sources = results.labels(SOURCES, self._pages.sources(rows, places, min_shared))

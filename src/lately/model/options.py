@@ -9,6 +9,10 @@ from collections.abc import Iterable
 from lately.errors import InputError
 from lately.wording import quoted
 
+CALL_NOTES = "lately.calls"
+"""The logger for notes on one call's options, of which a service would else log thousands."""
+
+# In triple quotes, so that rewording one leaves the caches in model files valid: see `storage._source_key`.
 HELP = {
     "allow": """Only these items.""",
     "deny": """Not these items.""",

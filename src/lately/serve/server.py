@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from lately.errors import InputError, on_command_line
 from lately.files import discard_unfinished
 from lately.model.model import Model
+from lately.model.options import CALL_NOTES
 from lately.serve.api import application
 from lately.serve.connection import KEEP_ALIVE_SECONDS, LimitedConnection
 from lately.serve.guard import is_loopback
@@ -21,6 +22,8 @@ from lately.serve.impact.live import Measurer
 from lately.serve.opening import Settings
 from lately.serve.refresh import Refresher
 from lately.serve.store import Store
+
+_MOST_CALL_NOTES = 100
 
 log = logging.getLogger("lately")
 
@@ -39,6 +42,19 @@ class Hooks:
 
 
 _NO_HOOKS = Hooks()
+
+
+class _FirstTimes(logging.Filter):
+    """A site sends the same mistyped pin with every request. The log says so once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said and len(self._said) < _MOST_CALL_NOTES
+        if is_new:
+            self._said.add(record.getMessage())
+        return is_new
 
 
 def run(
@@ -70,6 +86,7 @@ def run(
         hooks.listening(url)
         refresher.start()
         measurer.start()
+        logging.getLogger(CALL_NOTES).addFilter(_FirstTimes())
         gc.freeze()  # or each full collection would stall requests to walk through the libraries and kernels
 
         class Server(uvicorn.Server):
