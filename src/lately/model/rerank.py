@@ -13,7 +13,7 @@ from lately.model.lists import Lists, user_lists
 from lately.model.resolve import ResolvedQuery, distinct
 from lately.model.scorer import Scorer
 
-OPTIONS = ("allow", "deny", "where", "category", "active_within", "boost", "pin", "offset")
+OPTIONS = [name for name in Filters.__annotations__ if name != "max_per_category"]
 _UNAVAILABLE = "unavailable"
 _UNKNOWN = "unknown"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,12 @@ _MOST_ODD = 30
 _MOST_RATINGS = 21
 
 
+class Spread(NamedTuple):
+    fewest: int
+    median: int
+    most: int
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
     columns: dict[str, str]
@@ -32,9 +38,8 @@ class Inspection:
     """Distinct pairs of user and item."""
     period: tuple[datetime, datetime] | None
     scale: tuple[float, float] | None
-    events_per_user: tuple[int, int, int]
-    """The fewest, the median and the most, like the next."""
-    events_per_item: tuple[int, int, int]
+    events_per_user: Spread
+    events_per_item: Spread
     ratings: pl.DataFrame
     """`rating` and `events`. More than 21 distinct ratings are rounded to 11 steps."""
     months: pl.DataFrame
@@ -55,12 +60,11 @@ class Inspection:
         return self.events - self.pairs
 
     def __repr__(self) -> str:
-        spread = "{0:,}, with {1:,} to {3:,} events each, median {2:,}"
         facts = {
             "Columns": ", ".join(f"{role} = {name}" for role, name in self.columns.items()),
             "Events": f"{self.events:,}",
-            "Users": spread.format(self.users, *self.events_per_user),
-            "Items": spread.format(self.items, *self.events_per_item),
+            "Users": _with_spread(self.users, self.events_per_user),
+            "Items": _with_spread(self.items, self.events_per_item),
             "Period": " to ".join(str(time.date()) for time in self.period) if self.period else "no times",
             "Sparsity": f"{self.sparsity:.2%} of the pairs of user and item have no event",
             "Scale": "{:g} to {:g}".format(*self.scale) if self.scale else "no ratings",
@@ -127,8 +131,14 @@ def listed(facts: dict[str, str]) -> str:
     return "\n".join(f"{name:<9} {fact}" for name, fact in facts.items() if fact)
 
 
-def _spread(sizes: np.ndarray) -> tuple[int, int, int]:
-    return (int(sizes.min()), int(np.median(sizes)), int(sizes.max())) if len(sizes) else (0, 0, 0)
+def _spread(sizes: np.ndarray) -> Spread:
+    return (
+        Spread(int(sizes.min()), int(np.median(sizes)), int(sizes.max())) if len(sizes) else Spread(0, 0, 0)
+    )
+
+
+def _with_spread(count: int, events: Spread) -> str:
+    return f"{count:,}, with {events.fewest:,} to {events.most:,} events each, median {events.median:,}"
 
 
 def _months(events: Events) -> pl.DataFrame:

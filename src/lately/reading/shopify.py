@@ -36,9 +36,8 @@ def one_row_a_variant(cells: pl.DataFrame) -> pl.DataFrame:
     of_product = [name for name in cells.columns if name not in (handle, *names(_OF_VARIANT))]
     cells = cells.with_columns(pl.col(pl.String).replace("", None))
     cells = cells.with_columns(pl.col(name).forward_fill().over(handle) for name in of_product)
-    sku = _values(cells, "(variant)?sku").str.replace(
-        r"^'(\d)", "$1"
-    )  # which keeps Excel from dropping zeros
+    # Shopify writes ' before a SKU of digits, so that Excel keeps its zeros.
+    sku = _values(cells, "(variant)?sku").str.replace(r"^'(\d)", "$1")
     options = [pl.col(name).cast(pl.String).replace("Default Title", None) for name in names(_OPTION)]
     variant = pl.concat_str(options or [pl.lit("")], separator=" / ", ignore_nulls=True).replace("", None)
     line_name = pl.concat_str(_values(cells, "title"), variant, separator=" - ", ignore_nulls=True)

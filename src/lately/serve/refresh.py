@@ -24,7 +24,7 @@ from lately.model.state import ModelState
 from lately.serve import metrics
 from lately.serve.model_file import ModelFile
 from lately.serve.opening import Settings, open_file, open_unsaved, view_of
-from lately.serve.service import Service
+from lately.serve.service import Service, keep_doing
 from lately.serve.store import StoreDown
 from lately.serve.store.sync import Refused, sent
 from lately.serve.view import View
@@ -73,8 +73,8 @@ class Refresher:
             self._save_is_due = True  # so that the next start need not read the same facts
 
     def start(self) -> None:
-        for work in (self.service.follow_store, self._do_what_is_due):
-            threading.Thread(target=self._repeat, args=[work], daemon=True).start()
+        keep_doing(self.service.follow_store, POLL_SECONDS)
+        keep_doing(self._do_what_is_due, POLL_SECONDS)
 
     def stop(self) -> None:
         """Leave a model and a store that hold everything. A running refit is not worth waiting for."""
@@ -135,12 +135,6 @@ class Refresher:
             self.service.report("gate", message)
         else:
             log.warning("%s %s", message, fault)
-
-    def _repeat(self, work: Callable[[], None]) -> None:
-        while True:
-            with suppress(Exception):  # `attempt` has reported it
-                work()
-            time.sleep(POLL_SECONDS)
 
     def _do_what_is_due(self) -> None:
         with self._lock:

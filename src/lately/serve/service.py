@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -145,3 +146,15 @@ class Service:
         state = sent(caught_up(view.folded_state(keep=None), self.store).state, self.store)
         self._extras.clear()
         return replace(View.of(view.base.with_state(state)), is_urgent=True)
+
+
+def keep_doing(work: Callable[[], None], seconds: float) -> None:
+    """In the background, each time after a pause. `Service.attempt` reports any failure."""
+
+    def repeat() -> None:
+        while True:
+            time.sleep(seconds)
+            with suppress(Exception):
+                work()
+
+    threading.Thread(target=repeat, daemon=True).start()

@@ -2,8 +2,6 @@
 
 import asyncio
 import threading
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,7 +12,7 @@ from lately.serve.impact.outcomes import KnownEvents, known_events, tally
 from lately.serve.impact.recording import Recorder
 from lately.serve.impact.summary import Impact, lists_by_day, summarize
 from lately.serve.schemas import Days
-from lately.serve.service import Service
+from lately.serve.service import Service, keep_doing
 from lately.serve.store import StoreDown
 
 FLUSH_SECONDS = 0.5
@@ -36,8 +34,8 @@ class Measurer:
             raise InputError(f"Cannot use the store: {error}. Check --store.") from None
 
     def start(self) -> None:
-        for work, seconds in ((self.flush, FLUSH_SECONDS), (self._tally, TALLY_SECONDS)):
-            threading.Thread(target=_repeat, args=(work, seconds), daemon=True).start()
+        keep_doing(self.flush, FLUSH_SECONDS)
+        keep_doing(self._tally, TALLY_SECONDS)
 
     def stop(self) -> None:
         with suppress(StoreDown):
@@ -83,10 +81,3 @@ def add_impact(app: FastAPI, measurer: Measurer) -> None:
     async def impact(days: Days = 90) -> Impact:
         """The lift over the trending list, and what each placement was credited with on its latest `days`."""
         return await measurer.impact(days)
-
-
-def _repeat(work: Callable[[], None], seconds: float) -> None:
-    while True:
-        time.sleep(seconds)
-        with suppress(Exception):  # `attempt` has reported it
-            work()

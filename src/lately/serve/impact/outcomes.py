@@ -13,11 +13,11 @@ import sqlalchemy as sql
 from lately.events.histories import HOUR, SECOND
 from lately.model.facts.rows import IS_GUEST, posted_rows
 from lately.serve import timeline
+from lately.serve.entries import CLOCK_SKEW
 from lately.serve.store.impact import tables, totals
 from lately.serve.store.impact.tables import Database, changes, head, hours, lists, outcomes
 from lately.serve.view import View
 
-_CLOCK_SKEW = 600 * SECOND  # an event that names the very first list may be dated before it
 _HOURS_AT_ONCE = 24
 _LARGEST_VALUE = 1e15
 """Anything more is no money. PostgreSQL would refuse the sum of its fourth powers."""
@@ -39,7 +39,7 @@ def tally(database: Database, events_since: Callable[[int], KnownEvents]) -> Non
         last_change = connection.execute(sql.select(head.c.last_change)).scalar_one()
         stored = {row.hour: row.checksum for row in connection.execute(hours.select())}
 
-    start, events = events_since(first_list - _CLOCK_SKEW)
+    start, events = events_since(first_list - CLOCK_SKEW)  # an event may seem to precede its list
     wanted = _as_outcomes(events)
     checksum = (pl.col("key") % totals.CHECKSUM_MODULUS).sum()
     checksums = dict(wanted.group_by("hour").agg(checksum).iter_rows())

@@ -272,9 +272,12 @@ class Store:
 
     def _checked_head(self, connection: sql.Connection) -> sql.Row[Any]:
         head = connection.execute(_head.select()).one()
-        if head.salt != self.salt:
-            raise StoreDown("it has been replaced by another model's store")
+        self._check_salt(head.salt)
         return head
+
+    def _check_salt(self, salt: str) -> None:
+        if salt != self.salt:
+            raise StoreDown("it has been replaced by another model's store")
 
     def _prepare(self, connection: sql.Connection) -> None:
         if not sql.inspect(connection).has_table(_head.name):
@@ -285,8 +288,7 @@ class Store:
         version, salt = connection.execute(sql.select(_head.c.version, _head.c.salt)).one()
         if not self._is_known:
             self.salt = salt
-        elif salt != self.salt:
-            raise StoreDown("it has been replaced by another model's store")
+        self._check_salt(salt)
         if version == 2:
             _upgrade_from_2(connection, salt)
         elif version != VERSION:
