@@ -33,6 +33,13 @@ def test_an_exports_orders_still_count_beside_typed_events(amounts):
     assert sorted(lists.select("user", "item").rows()) == [("ann", "tea"), ("bob", "jam"), ("bob", "tea")]
 
 
+def test_a_return_undoes_an_order_of_an_export_without_quantities():
+    model = lately.Popular().fit(sales([("ann", "tea", 0), ("ann", "tea", 1), ("ann", "jam", 1)]))
+    returns = sales([("ann", "tea", 2, "return"), ("ann", "jam", 2, "return")], "event")
+    assert model.recommend("ann", again=True, history=returns)["item"].to_list() == ["tea"]
+    assert model.update(returns).events.to_frame().select("item", "quantity").rows() == [("tea", None)]
+
+
 def test_a_view_is_no_order_before_any_update():
     model = lately.Popular().fit(sales([("ann", "tea", 0), ("bob", "jam", 1)]).with_columns(quantity=1))
     viewed = sales([("ann", "jam", 2, "view")], "event")

@@ -194,8 +194,10 @@ class Histories:
         if log.quantities is None or not (log.quantities < 0).any():
             return log
         # Each pair's events are in time order, which is what decides the purchase that a return undoes.
-        left = log.quantities.copy()
+        is_one = log._orders_without_quantity()
+        left = np.where(is_one, 1, log.quantities)
         undo_returns(log.pair_pointers(), left)
+        left[is_one & (left > 0)] = np.nan
         values = log.values
         if values is not None:
             values = values.copy()
@@ -209,6 +211,16 @@ class Histories:
             return None
         came_back = ~self._until_dislike() & (self.kinds < Kind.RETURN)
         return self.select((self.kinds == Kind.DISLIKE) & ~self._pair_maximum(came_back))
+
+    def _orders_without_quantity(self) -> np.ndarray:
+        """Flags an export's bare rows, which are all that a return can undo where a pair has no purchase."""
+        quantities = self.column("quantities")
+        if self.kinds is None:
+            return np.zeros(len(quantities), bool)
+        is_bare: np.ndarray = (self.kinds == Kind.UNTYPED) & np.isnan(quantities)
+        if is_bare.any():
+            is_bare &= np.isnan(self.column("ratings")) & ~self._pair_maximum(quantities > 0)
+        return is_bare
 
     def _until_dislike(self) -> np.ndarray:
         """Whether each event is no later than a dislike of its pair."""
