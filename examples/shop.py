@@ -14,7 +14,9 @@ import polars as pl
 import lately
 
 NOT_FOR_SALE = ["POST", "DOT", "C2", "M", "D", "BANK CHARGES", "CRUK", "PADS", "23444", "23574"]
-CUSTOMER, TEACUP, BASKET = 12347, "22699", ["22629", "21731"]
+CUSTOMER = 12347
+TEACUP = "22699"
+BASKET = ["22629", "21731"]
 
 
 def show(heading: str, lists: pl.DataFrame) -> None:

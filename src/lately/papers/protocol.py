@@ -19,13 +19,12 @@ from lately.methods.neighborhood import Neighborhood
 from lately.model.data import Data, FitConfig
 from lately.model.lists import block_size
 from lately.model.method import Method
-from lately.model.model import Model
+from lately.model.model import LARGE_BATCH, Model
 from lately.model.queries import Queries
 from lately.model.ratings import predict_ratings
 from lately.model.scorer import Predictor
 
 LIST_LENGTH = 10
-_FEWEST_FOR_ALL = 2048  # users, below which it never pays to find everyone's neighbors in one go
 
 
 class Outcome(NamedTuple):
@@ -180,7 +179,7 @@ def _shortlists(scorer: Neighborhood, users: np.ndarray) -> list[np.ndarray]:
             scorer.rows(Queries(data, users[start:stop])), users[start:stop], scorer.shortlist_size
         )
 
-    if len(users) >= max(_FEWEST_FOR_ALL, search.break_even(scorer.shortlist_size) * data.n_users):
+    if len(users) >= max(LARGE_BATCH, search.break_even(scorer.shortlist_size) * data.n_users):
         return [part[users] for part in search.best_for_all(scorer.shortlist_size)]
     parts = run_blocks(find, len(users), block_size(len(users), 1), "Finding neighbors")
     return [np.concatenate(part) for part in zip(*parts, strict=True)]
