@@ -19,6 +19,7 @@ from serving import Server
 from lately.cli.demo import bookshop
 
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!https?:)([^)\s]+)")
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 RELEASED = sorted(ROOT.glob("tests/stored/examples/*.md"))
 
@@ -54,8 +55,14 @@ def test_examples_run(page_path, tmp_path, monkeypatch, request):
 
 
 def test_links_lead_somewhere():
-    links = [
-        (path, link) for path in PAGES for link in re.findall(r"\]\((?!https?:)([^)#\s]+)", path.read_text())
-    ]
+    def leads_somewhere(page, link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not anchor or not target.exists():
+            return target.exists()
+        headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    links = [(page, link) for page in PAGES for link in LINK.findall(page.read_text())]
     assert links
-    assert [(path.name, link) for path, link in links if not (path.parent / link).exists()] == []
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
