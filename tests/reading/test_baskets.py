@@ -137,6 +137,7 @@ def test_names_that_may_be_lists_are_refused_with_advice_that_works(rows):
         rows("user,products\n" + body)
     assert len(rows("user,item\n" + body)) == 6
     assert len(rows("user,products\n" + body.replace(", ", "|"))) == 12
+    assert len(rows("user,products\n" + body.replace(',"', ',"[').replace('"\n', ']"\n'))) == 12
 
 
 def test_a_year_is_no_count(rows):

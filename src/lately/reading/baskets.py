@@ -103,7 +103,7 @@ def split_cells(faults: Faults, notes: list[Note]) -> pl.DataFrame:
     if separator is None:
         return cells
     items = split(cells["item"], separator)
-    if separator == "," and _may_be_variants(split(sample, separator)):
+    if separator == "," and _may_be_variants(sample):
         problem = (
             '{} may be one name or several items. For one name, call the column "item". '
             "Between several items, write | in place of the comma"
@@ -187,8 +187,9 @@ def _look_like_lists(lists: pl.Series, *, expected: bool) -> bool:
     return sizes.n_unique() > 2 if are_codes and sizes.n_unique() != 2 else stand_alone
 
 
-def _may_be_variants(lists: pl.Series) -> bool:
-    """Whether the same few words keep following others, and never lead, as colors and sizes do."""
+def _may_be_variants(distinct: pl.Series) -> bool:
+    """Whether the same few words keep following a comma, and never lead, as colors and sizes do."""
+    lists = split(distinct.filter(~distinct.str.contains(f"{_PRINTED}|{_TUPLE}")), ",")
     later = _later_entries(lists)
     recur = (lists.list.len() > 1).sum() >= _ENOUGH_CELLS and later.n_unique() * 2 <= len(later)
     are_words = not later.str.contains(f"{_CODE}|{_COUNT}").all()
