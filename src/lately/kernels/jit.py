@@ -39,11 +39,12 @@ _NEVER_COMPILED = "lately.kernels.threads"  # it calls kernels, and no kernel ca
 
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the machine code for later runs."""
-    compiled = numba.njit(function, nogil=True, **_options(no_cfunc_wrapper=True))
-    if _CAN_CACHE:
-        with suppress(Exception):  # as where no folder is writable: compile in every process
-            compiled._cache = _ForgivingCache(function)
-    return cast(F, compiled)
+    return _compiled(function)
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing. It counts no references, which would cost an atomic step a slice."""
+    return _compiled(function, _nrt=False)
 
 
 def inlined(function: F) -> F:
@@ -51,6 +52,14 @@ def inlined(function: F) -> F:
     # Without reference counting (`_nrt`) it cannot allocate, and passing it arrays costs nothing.
     options = _options(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
     return cast(F, numba.njit(function, forceinline=True, **options))
+
+
+def _compiled(function: F, **shortcuts: bool) -> F:
+    compiled = numba.njit(function, nogil=True, **_options(no_cfunc_wrapper=True, **shortcuts))
+    if _CAN_CACHE:
+        with suppress(Exception):  # as where no folder is writable: compile in every process
+            compiled._cache = _ForgivingCache(function)
+    return cast(F, compiled)
 
 
 def _options(**shortcuts: bool) -> dict[str, Any]:

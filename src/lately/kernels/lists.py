@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
+from lately.kernels.machine import lowest_bit
 from lately.kernels.top import EMPTY, key_of, replace_worst, row_of, sort_heap
+from lately.kernels.vectors import load, zeros_for
 
 NO_ITEMS = np.empty(0, np.int32)
 _NO_FACTORS = np.empty(0)
 _NO_FLAGS = np.empty(0, bool)
 _NO_POINTERS = np.zeros(1, np.int64)
+_LANES = 16  # scores that are compared at once
 _WINDOW = 8
 """Of a row that is sorted best first, so many times a list's length is looked through at a time."""
 
@@ -166,18 +169,30 @@ def _select(
         keys[at] = EMPTY
     all_scorable = len(rules.scorable) == 0
     floor = -np.inf  # below the heap's worst, even when rounded to float32; NaN does not reach it
-    for at in range(len(items)):
-        if (
-            values[at] >= floor
-            and _fits(rules, room, items[at])
-            and (all_scorable or rules.scorable[items[at]])
-        ):
+    at = _next_at_least(values, 0, floor)
+    while at < len(items):
+        if _fits(rules, room, items[at]) and (all_scorable or rules.scorable[items[at]]):
             key = key_of(values[at], items[at])
             if key > keys[0]:
                 replace_worst(keys, best, len(keys), key, values[at])
                 if keys[0] != EMPTY:
                     floor = best[0] - 1e-6 * abs(best[0]) - 1e-37
+        at = _next_at_least(values, at + 1, floor)
     sort_heap(keys, best)
+
+
+@inlined
+def _next_at_least(values: np.ndarray, start: int, floor: float) -> int:
+    """The first place from `start` whose value reaches the floor, or else the end."""
+    lanes = zeros_for(values, _LANES)
+    while start + _LANES <= len(values):
+        reaching = load(values, start, lanes) >= floor
+        if reaching:
+            return start + int(lowest_bit(reaching))
+        start += _LANES
+    while start < len(values) and not values[start] >= floor:
+        start += 1
+    return start
 
 
 @inlined

@@ -15,7 +15,7 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 signed: Any = np.int64
 unsigned: Any = np.uint64  # an index that numba need not test for counting from the end
 
-_LINE = 64  # bytes of the cache
+_LINE_BITS = 512  # of the cache
 
 INT = ir.IntType(32)
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -47,11 +47,20 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
     return types.void(array, at), generate
 
 
+@intrinsic
+def _per_line(typing: Any, array: Any) -> Any:
+    """The array's elements in a cache line. Unlike `itemsize`, the compiler knows it."""
+    n_elements = _LINE_BITS // array.dtype.bitwidth
+    return types.int64(array), lambda context, *_: context.get_constant(types.int64, n_elements)
+
+
 @inlined
 def prefetch_span(array: np.ndarray, start: int, stop: int) -> None:
     """`prefetch` for each cache line of `array[start:stop]`."""
-    for at in range(start, stop, _LINE // array.itemsize):
+    at = signed(start)
+    while at < stop:
         prefetch(array, at)
+        at += _per_line(array)
     prefetch(array, stop - 1)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import signed, unsigned
+from lately.kernels.machine import prefetch, signed, unsigned
 
 
 class Group(IntEnum):
@@ -78,6 +78,7 @@ def finish_rows(
             size = _add_sparse(parts.items[entries], parts.values[entries], marks, sums[group], items, size)
         for item in items[n_listed:size]:
             marks[unsigned(item)] = 0
+            prefetch(listing.base_of_all, item * contexts.shape[1])
 
         _fill_base(listing, items[n_listed:size], contexts[query], base)
         out.indptr[query + 1] = out.indptr[query] + size

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.kernels.auto.sequences import Latest
-from lately.kernels.jit import inlined, kernel
+from lately.kernels.jit import inlined, kernel, lean_kernel
 from lately.kernels.machine import prefetch_span, unsigned
 from lately.kernels.vectors import WIDE_REGISTERS, aligned, fma, load, store, zeros_for
 
@@ -14,7 +14,7 @@ _QUERIES = 4  # that share one pass over a tile
 _ROW_LANES = 8  # rows are too short for the loops that the compiler would make
 
 
-@kernel
+@lean_kernel
 def add_profiles(
     vectors: np.ndarray,
     slots: np.ndarray,
@@ -90,14 +90,21 @@ def add_products(profiles: np.ndarray, weights: np.ndarray, tiles: np.ndarray, o
 
     Unlike BLAS, it gives a query the same bits in any batch.
     """
-    n_dimensions = profiles.shape[2]
-    summed = np.zeros((len(out), n_dimensions), np.float32)
+    summed = np.zeros((len(out), profiles.shape[2]), np.float32)
     for query in range(len(profiles)):
         for term in range(profiles.shape[1]):
             add_row(summed[query], profiles[query, term], weights[query, term])
+    _add_tiles(summed, tiles, out)
+
+
+@inlined
+def _add_tiles(summed: np.ndarray, tiles: np.ndarray, out: np.ndarray) -> None:
+    n_dimensions = summed.shape[1]
     nothing = zeros_for(tiles, _LANES)
     for column in range(0, len(tiles) // n_dimensions, _LANES):
         for query in range(0, len(out), _QUERIES):
+            for row in range(query, query + _QUERIES):
+                prefetch_span(out[row], column, column + _LANES)
             first = second = third = fourth = nothing
             for at in range(n_dimensions):
                 values = load(tiles, column * n_dimensions + at * _LANES, nothing)
@@ -116,7 +123,7 @@ class Trained(NamedTuple):
     squares: np.ndarray
 
 
-@kernel
+@lean_kernel
 def sum_rows(vectors: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add to each row of `out` its `rows` of the vectors, weighted. Both are examples × places."""
     for example in range(len(rows)):
@@ -125,7 +132,7 @@ def sum_rows(vectors: np.ndarray, rows: np.ndarray, weights: np.ndarray, out: np
                 add_row(out[example], vectors[rows[example, place]], weights[example, place])
 
 
-@kernel
+@lean_kernel
 def descend(
     trained: Trained,
     rows: np.ndarray,

@@ -8,7 +8,7 @@ from lately.kernels.auto.rules import Occurrences
 from lately.kernels.auto.sequences import Latest, Sequences
 from lately.kernels.auto.sums import LANES, Scratch, Sums, end_row, reach
 from lately.kernels.jit import inlined, kernel
-from lately.kernels.machine import float32_bits, prefetch_span, signed, unsigned
+from lately.kernels.machine import float32_bits, prefetch, prefetch_span, signed, unsigned
 from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
 from lately.kernels.vectors import fma, like, load, store, zeros_for
 
@@ -84,6 +84,8 @@ def add_neighbors(
             scratch.sums[user] = 0
             scratch.marks[user] = 0
         n_chosen = _choose(weights[:n_met], bands, keys, best, chosen)
+        for at in chosen[:n_chosen]:
+            prefetch(sequences.indptr, occurrences.users[met[at]])
         for at in range(-_AHEAD, n_chosen):
             if at + _AHEAD < n_chosen:
                 event = occurrences.events[met[chosen[at + _AHEAD]]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from lately.kernels.auto.sequences import Latest, Sequences
 from lately.kernels.auto.sums import LANES, Scratch, Sums, end_row, reach
-from lately.kernels.jit import inlined, kernel
+from lately.kernels.jit import inlined, kernel, lean_kernel
 from lately.kernels.machine import prefetch, prefetch_span, signed, unsigned
 from lately.kernels.top import EMPTY, key_of, replace_worst, row_of
 from lately.kernels.vectors import fma, load, store, zeros_for
@@ -116,7 +116,7 @@ def _count_around(
     return n_reached
 
 
-@kernel
+@lean_kernel
 def follow(
     table: ItemTable, longest_row: int, latest: Latest, depth: int, scratch: Scratch, out: Sums
 ) -> None:
@@ -127,6 +127,8 @@ def follow(
         start = latest.indptr[query]
         stop = min(latest.indptr[query + 1], start + depth)
         will_sweep = (stop - start) * longest_row > _SWEEP * len(table.targets)
+        for event in range(start, stop):  # in a loop of their own, these wait for memory side by side
+            prefetch(table.indptr, table.rows[unsigned(latest.items[unsigned(event)])])
         for event in range(start - _AHEAD, stop):
             if event + _AHEAD < stop:
                 ahead = table.rows[latest.items[event + _AHEAD]]

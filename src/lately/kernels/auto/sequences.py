@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.jit import inlined, kernel
+from lately.kernels.jit import inlined, kernel, lean_kernel
 from lately.kernels.machine import unsigned
 from lately.kernels.threads import run_blocks
 
 _BLOCK = 1 << 18  # events
+_RUN = 64  # events that are sorted by comparing all with all, which takes no branches
 _MULTIPLIER = np.uint64(6364136223846793005)  # of Knuth's linear congruential generator
 
 
@@ -46,19 +47,28 @@ def time_order(indptr: np.ndarray, times: np.ndarray) -> np.ndarray:
     return order
 
 
-@kernel
+@lean_kernel
 def _sort_rows(indptr: np.ndarray, times: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
         start = indptr[row]
         stop = indptr[row + 1]
-        for at in range(start, stop):
-            order[at] = at
-        width = 1
+        for first in range(start, stop, _RUN):
+            _sort_run(times[first : min(first + _RUN, stop)], first, order)
+        width = _RUN
         while width < stop - start:  # a merge sort, from the bottom up
             _merge_runs(times, order, spare, start, stop, width)
             _merge_runs(times, spare, order, start, stop, 2 * width)
             width *= 4
         _shuffle_ties(times, order, start, stop)
+
+
+@inlined
+def _sort_run(times: np.ndarray, first: int, order: np.ndarray) -> None:
+    for own in range(len(times)):
+        n_before = 0
+        for other in range(len(times)):
+            n_before += (times[other] < times[own]) | ((times[other] == times[own]) & (other < own))
+        order[unsigned(first + n_before)] = first + own
 
 
 @inlined

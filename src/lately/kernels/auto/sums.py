@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.jit import inlined, kernel
+from lately.kernels.jit import inlined, kernel, lean_kernel
 from lately.kernels.machine import float32_bits, signed, unsigned
 from lately.kernels.vectors import larger, like, load, store, zeros_for
 
@@ -94,7 +94,7 @@ def weigh(sums: Sums, scale: np.float32, weights: np.ndarray, columns: np.ndarra
             )
 
 
-@kernel
+@lean_kernel
 def values_at(
     sums: Sums, scale: np.float32, candidates: np.ndarray, places: np.ndarray, out: np.ndarray
 ) -> None:

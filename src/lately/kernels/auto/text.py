@@ -3,11 +3,11 @@
 import numpy as np
 
 from lately.kernels.auto.sums import LANES, Scratch, Sums, end_row, reach
-from lately.kernels.jit import kernel
+from lately.kernels.jit import lean_kernel
 from lately.kernels.machine import unsigned
 
 
-@kernel
+@lean_kernel
 def follow_text(
     neighbors: np.ndarray,
     cosines: np.ndarray,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from lately.kernels.auto.sequences import Latest
-from lately.kernels.jit import kernel
+from lately.kernels.jit import lean_kernel
 
 REACH = np.float32(2)
 """In standard deviations. Traits that lie further apart are not near at all."""
 
 
-@kernel
+@lean_kernel
 def mean_traits(traits: np.ndarray, latest: Latest, decay: int, depth: int, out: np.ndarray) -> None:
     """Fill queries × traits, all 0, with the weighted means over each query's latest items."""
     for query in range(len(out)):
@@ -25,7 +25,7 @@ def mean_traits(traits: np.ndarray, latest: Latest, decay: int, depth: int, out:
             out[query, trait] = out[query, trait] / total if total > 1e-6 else np.inf
 
 
-@kernel
+@lean_kernel
 def add_nearness(columns: np.ndarray, means: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add to queries × items the weighted nearness in each trait. `columns` is traits × items."""
     for query in range(len(means)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lately.kernels.auto.sequences import Latest
-from lately.kernels.jit import kernel
+from lately.kernels.jit import kernel, lean_kernel
 from lately.kernels.machine import unsigned
 from lately.kernels.terms import TermRows
 
@@ -46,7 +46,7 @@ def sum_profiles(
         out.indptr[query + 1] = size
 
 
-@kernel
+@lean_kernel
 def add_cosines(
     profiles: TermRows, postings: TermRows, fields: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
