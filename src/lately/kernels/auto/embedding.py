@@ -79,9 +79,10 @@ def tiled(vectors: np.ndarray) -> np.ndarray:
     return tiles
 
 
-def padded_shape(n_queries: int, n_items: int) -> tuple[int, int]:
-    """What `add_products` needs for so many."""
-    return n_queries + -n_queries % _QUERIES, n_items + -n_items % _LANES
+def room_for_products(n_queries: int, n_items: int) -> np.ndarray:
+    """Queries × items, all 0, with the padding that `add_products` needs."""
+    shape = n_queries + -n_queries % _QUERIES, n_items + -n_items % _LANES
+    return np.zeros(shape, np.float32)
 
 
 @kernel

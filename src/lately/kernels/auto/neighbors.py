@@ -181,7 +181,7 @@ def _choose(
     size = 0
     for at in chosen[:n_close]:
         value = np.float64(values[at])
-        if _band(value) > last:
+        if _band(values[at]) > last:
             chosen[size] = at
             size += 1
         elif key_of(value, at) > keys[0]:
@@ -212,12 +212,18 @@ def _add_around(
     fading = load(_FADING, 0, lanes)
     time = sequences.times[anchor]
     start = max(sequences.indptr[user], anchor - steps)
-    for event in range(start, min(sequences.indptr[user + 1], anchor + steps + 1)):
-        item = signed(sequences.items[unsigned(event)])
-        gap = sequences.times[unsigned(event)] - time
-        place = event - anchor + (steps if gap else 3 * steps + 1)
-        amount = weight * sequences.strengths[unsigned(event)] / fma(abs(like(lanes, gap)), fading, 1)
-        sums = fma(load(amounts, LANES * place, lanes), amount, load(scratch.sums, LANES * item, lanes))
-        store(scratch.sums, LANES * item, sums)
+    stop = min(sequences.indptr[user + 1], anchor + steps + 1)
+    items = sequences.items[start:stop]
+    times = sequences.times[start:stop]
+    strengths = sequences.strengths[start:stop]
+    from_start = amounts[LANES * (start - anchor + steps) :]
+    tied = len(amounts) // 2
+    for event in range(len(items)):
+        gap = times[event] - time
+        shares = load(from_start, LANES * event + (0 if gap else tied), lanes)
+        amount = weight * strengths[event] / fma(abs(like(lanes, gap)), fading, 1)
+        at = LANES * signed(items[event])
+        store(scratch.sums, at, fma(shares, amount, load(scratch.sums, at, lanes)))
+    for item in items:
         size = reach(item, scratch, out.items, size)
     return size

@@ -3,25 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Listing
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import pointers
-from lately.methods.auto.batch import CONTEXT_LIMIT, CONTEXTS, Batch
+from lately.methods.auto.batch import CONTEXTS, Batch
+from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals.family import Evidence, Family, Source
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
-from lately.methods.auto.totals import DenseItems, Totals
+from lately.methods.auto.totals import Totals
 from lately.model.scorer import Scores, Tables
 from lately.model.signals import Signal
-
-_SHORTLISTED = 500  # items at each corner of the contexts
-_CORNERS = np.array(list(product((0, 1), repeat=len(CONTEXTS) - 1)), np.float32)
-_ROUNDING = 1e-4  # lists compare scores as float32
 
 
 class Declared(NamedTuple):
@@ -42,6 +38,8 @@ class Signals:
         declared = [Declared(signal.name, signal.reason, signal.prior) for signal in self.of_items]
         for family in self.families:
             declared += [Declared(term.name, family.reason, term.prior) for term in family.terms]
+        if any(signal.least > -np.inf for signal in self.of_items):
+            raise ValueError("A signal of auto cannot have a `least`: its weight varies with the contexts.")
         if len({signal.name for signal in declared}) < len(declared):
             raise ValueError("Two signals of auto have the same name.")
         return declared
@@ -80,14 +78,17 @@ class Contributor(NamedTuple):
     """Of its signals among all."""
 
 
-class Shortlist(NamedTuple):
-    listing: Listing
-    peaks: np.ndarray | None
-    """The highest base of the items that are left out, at each of the corners."""
-
-
 class Blend:
-    def __init__(self, signals: Signals, snapshot: Snapshot, tables: Tables, weights: np.ndarray) -> None:
+    def __init__(
+        self,
+        signals: Signals,
+        snapshot: Snapshot,
+        tables: Tables,
+        weights: np.ndarray,
+        *,
+        is_final: bool = False,
+    ) -> None:
+        """If the weights are final, no one needs the values of a family whose weights are all 0."""
         self.signals = signals
         self.snapshot = snapshot
         self.weights = weights.astype(np.float32)
@@ -95,7 +96,7 @@ class Blend:
         self.contributors = [
             Contributor(family, source, columns)
             for family, columns in zip(signals.families, signals.columns, strict=True)
-            if (source := family.source(snapshot, tables))
+            if (not is_final or weights[:, columns].any()) and (source := family.source(snapshot, tables))
         ]
         self._tables = tables
 
@@ -120,72 +121,29 @@ class Blend:
             values[..., contributor.columns] = found.at(candidates)
         return values
 
-    def scores(self, batch: Batch, listing: Listing, evidence: Sequence[Evidence] | None = None) -> Scores:
-        """Of the listed items, and of all others that a history reaches.
+    def scores(
+        self, batch: Batch, evidence: Sequence[Evidence] | None = None, also: np.ndarray = NO_ITEMS
+    ) -> Scores:
+        """Of the shortlisted items, of all others that a history reaches, and of `also`.
 
         Without `evidence`, each family's is dropped before the next is found, so they share the cache.
         """
-        totals = Totals(batch, self._dense)
+        totals = Totals(batch, self.shortlist)
         weights = self.weights_for(batch)
-        for at, (family, source, columns) in enumerate(self.contributors):
-            totals.group = family.group
+        for at, (_, source, columns) in enumerate(self.contributors):
             (source(batch) if evidence is None else evidence[at]).add_to(totals, weights[:, columns].copy())
-        return totals.scores(listing)
+        return totals.scores(also)
 
     def best(self, batch: Batch, evidence: Sequence[Evidence], among: np.ndarray, n: int) -> np.ndarray:
         """Queries × `n`: the best of the shortlisted or reached items that are flagged and new; else -1."""
-        scores = self.scores(batch, self.shortlist.listing, evidence)
+        scores = self.scores(batch, evidence)
         had = Barred.of(len(batch), (batch.pairs.indptr, batch.pairs.items), None)
         rules = Rules.plain(among, NO_ITEMS)
         return make_lists(scores[:3], False, np.ones(len(batch), bool), had, rules, n)[0]
 
-    def listing(self, flags: np.ndarray) -> Listing:
-        """The dense items, and then the other flagged ones."""
-        is_other = flags.copy()
-        is_other[self._dense.items] = False
-        items = np.concatenate([self._dense.items, np.flatnonzero(is_other)], dtype=np.int32)
-        return Listing(items, np.ascontiguousarray(self._base[items].T), self._base)
-
-    @cached_property
-    def every_item(self) -> Listing:
-        return self.listing(np.ones(self.snapshot.n_items, bool))
-
     @cached_property
     def shortlist(self) -> Shortlist:
-        """The items with dense signals, and those in highest demand.
-
-        Any other item that a history does not reach has only its base, which is linear in the contexts. So
-        the highest of them is convex, and lies below what its values at the corners give by interpolation.
-        """
-        is_listed = np.zeros(self.snapshot.n_items, bool)
-        is_listed[self._dense.items] = True
-        has_events = self.snapshot.counts > 0  # the rest are left to `new_items`
-        others = np.flatnonzero(has_events & ~is_listed)
-        if len(others) <= len(_CORNERS) * _SHORTLISTED:
-            return Shortlist(self.listing(has_events), None)
-        base = self._base[others].T
-        corners = base[0] + np.einsum("kc,ci->ki", _CORNERS * CONTEXT_LIMIT, base[1:])
-        is_listed[others[np.argpartition(corners, -_SHORTLISTED, axis=1)[:, -_SHORTLISTED:]]] = True
-        peaks = corners.max(axis=1, where=~is_listed[others], initial=-np.inf)
-        return Shortlist(self.listing(is_listed), peaks)
-
-    def ceilings(self, batch: Batch) -> np.ndarray:
-        """On the scores of the items that the shortlist leaves out."""
-        peaks = self.shortlist.peaks
-        if peaks is None:
-            return np.full(len(batch), -np.inf)
-        toward = batch.contexts[:, None, 1:] / CONTEXT_LIMIT
-        ceilings = (np.where(_CORNERS, toward, 1 - toward).prod(axis=2) * peaks).sum(axis=1)
-        return np.asarray(ceilings + _ROUNDING * (1 + np.abs(ceilings)))
-
-    @cached_property
-    def _dense(self) -> DenseItems:
-        families = (contributor.family for contributor in self.contributors)
-        found = [(family.group, family.dense_items(self.snapshot, self._tables)) for family in families]
-        return DenseItems.of([(group, items) for group, items in found if items is not None])
-
-    @cached_property
-    def _base(self) -> np.ndarray:
-        """Items × contexts: the sum of the item signals."""
+        dense = [each.family.dense_items(self.snapshot, self._tables) for each in self.contributors]
         weights = self.weights[:, : len(self.signals.of_items)]
-        return np.asarray(np.einsum("cs,is->ic", weights, self.item_values, order="C"))
+        base = np.einsum("cs,is->ic", weights, self.item_values, order="C")
+        return Shortlist([items for items in dense if items is not None], self.snapshot.counts > 0, base)

@@ -7,7 +7,7 @@ from lately.events.histories import DAY
 from lately.kernels.top import best_first
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.blend import Blend
-from lately.methods.auto.signals import exposure
+from lately.methods.auto.signals.family import TracedFamily
 from lately.model.data import Data
 from lately.model.queries import Queries
 from lately.model.scorer import Reason
@@ -22,7 +22,10 @@ _HIGH_AND_LOW = {
     "trend": ("Rising {lately}.", "Quieter than most {lately}."),
     "item's age": ("Newer than most.", "Older than most."),
     "ratings": ("Rated better than most.", "Rated worse than most."),
-    "passed over": exposure.SENTENCES,
+    "passed over": (
+        "Others were choosing it around the time of your choices.",
+        "It was little known at the time of your choices.",
+    ),
     "audience": ("Reaches occasional users.", "Chosen mostly by heavy users."),
 }
 _SURVEYED_USERS = 200
@@ -40,7 +43,7 @@ def explain(blend: Blend, query: Queries, item: int) -> list[Reason]:
     contributions = {reason: float(parts[own].sum()) for reason, own in columns.items()}
 
     # The score is summed in float32, and in another order. The largest part takes the last bits.
-    scores = blend.scores(batch, blend.listing(np.arange(batch.n_items) == item), evidence)
+    scores = blend.scores(batch, evidence, candidates[0])
     [score] = scores.values[scores.items == item]
     largest = max(contributions, key=lambda reason: abs(contributions[reason]))
     contributions[largest] += float(score) - sum(contributions.values())
@@ -69,7 +72,8 @@ def _detail(
     data = blend.snapshot.data
     if reason == "popularity":
         return f"Chosen by {data.audiences[item]:,} of {counted(data.n_users, 'user')}."
-    families = [family for family in blend.signals.families if family.reason == reason and family.depth]
+    traced = [family for family in blend.signals.families if isinstance(family, TracedFamily)]
+    families = [family for family in traced if family.reason == reason]
     if not families:
         high, low = _HIGH_AND_LOW.get(reason, ("Higher than for most.", "Lower than for most."))
         detail = (high if is_high else low).format(lately=_trend_period(data))
@@ -100,7 +104,7 @@ def _items_behind(
     """The history's items that point most to the item for this reason, and whether all together do."""
     amounts = np.zeros(len(batch.latest.items))
     for family, source, _ in blend.contributors:
-        if family.reason == reason:
+        if family.reason == reason and isinstance(family, TracedFamily):
             alone = batch.each_alone(family.depth)
             amounts[: len(alone)] += source(alone).links(item)
     is_linked = bool(amounts.sum() > 0)

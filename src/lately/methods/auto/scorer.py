@@ -26,18 +26,19 @@ class AutoScorer:
     def __init__(self, signals: Signals, data: Data, tables: Tables) -> None:
         self.data = data
         self.tables = tables
-        self.blend = Blend(signals, Snapshot.of(data), tables, signals.weights(tables))
+        self.blend = Blend(signals, Snapshot.of(data), tables, signals.weights(tables), is_final=True)
         self.scores_new_items = index_text(data) is not None
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         blend = self.blend
         batch = Batch.of(blend.snapshot, queries.pairs)
         new_items = self._new_items_among(eligible)
+        wanted = np.flatnonzero(eligible).astype(np.int32)
         if new_items is None:
-            return blend.scores(batch, blend.every_item)
+            return blend.scores(batch, also=wanted)
         evidence = blend.evidence(batch)
-        scores = blend.scores(batch, blend.every_item, evidence)
-        users = Users(blend, batch, blend.scores(batch, blend.shortlist.listing, evidence))
+        scores = blend.scores(batch, evidence, wanted)
+        users = Users(blend, batch, blend.scores(batch, evidence))
         return self._with(scores, new_items.in_full(users, eligible))
 
     def for_batch(self, eligible: np.ndarray) -> Callable[[Queries], tuple[Scores, np.ndarray]]:
@@ -76,7 +77,7 @@ class AutoScorer:
 
     def _shortlisted(self, batch: Batch) -> tuple[Scores, np.ndarray]:
         blend = self.blend
-        return blend.scores(batch, blend.shortlist.listing), blend.ceilings(batch)
+        return blend.scores(batch), blend.shortlist.ceilings(batch.contexts)
 
     def _new_items_among(self, eligible: np.ndarray) -> NewItems | None:
         """None unless an item without events is eligible, so that a title file's leftovers cost nothing."""

@@ -48,7 +48,7 @@ class Users:
     @classmethod
     def of(cls, blend: Blend, histories: Histories) -> "Users":
         batch = Batch.of(blend.snapshot, histories)
-        return cls(blend, batch, blend.scores(batch, blend.shortlist.listing))
+        return cls(blend, batch, blend.scores(batch))
 
     @cached_property
     def history(self) -> TermRows:

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.signals.taste import Profiles, tiles_of
 from lately.methods.auto.snapshot import Snapshot, sample_of
 from lately.methods.auto.vectors import ItemVectors, slots_of
-from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.tables import Learned, Table
 
@@ -17,20 +15,12 @@ _PERIODS = 24  # with equally many events
 _MOST_EVENTS = 3_000_000
 _FAINT_SHARE = 1e-4  # of a period's events; smaller shares are all much alike
 
-SENTENCES = (
-    "Others were choosing it around the time of your choices.",
-    "It was little known at the time of your choices.",
-)
-"""For a value above 0, and for one below."""
-
 
 class ExposureFamily:
     """value(u, i) = the mean over u's events of ln(i's share of that period's events / its usual share)."""
 
     reason = "passed over"
-    group = Group.TASTE
     terms = (Term("exposure", -0.05),)
-    depth = 0
 
     def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
         sample = sample_of(snapshot.discoveries, _MOST_EVENTS)
@@ -67,9 +57,6 @@ class ExposureFamily:
 
     def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray:
         return tables["exposure.items"]
-
-    def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
-        return SENTENCES[0]
 
 
 def _by_period(rows: np.ndarray, n_rows: int, ends: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -1,12 +1,11 @@
 """What a family of personal signals must provide, and the evidence that most of them give."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from lately.kernels.auto import sums
-from lately.kernels.auto.blend import Group
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.totals import Totals
@@ -57,14 +56,7 @@ class Family(Protocol):
         """The row of an explanation that its signals count toward."""
 
     @property
-    def group(self) -> Group: ...
-
-    @property
     def terms(self) -> Sequence[Term]: ...
-
-    @property
-    def depth(self) -> int:
-        """How many of a history's latest events can be named as its cause; 0 if it rests on none of them."""
 
     def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
         """Its tables, which stay as they are until the next fit."""
@@ -74,6 +66,15 @@ class Family(Protocol):
 
     def dense_items(self, snapshot: Snapshot, tables: Tables) -> np.ndarray | None:
         """The items that it has a value for in every query, if any. It is asked only if it has a source."""
+
+
+@runtime_checkable
+class TracedFamily(Family, Protocol):
+    """One whose explanations name the history's items behind a score."""
+
+    @property
+    def depth(self) -> int:
+        """How many of a history's latest events can be named."""
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         """A sentence on why the item scores, given the history's items that add most to it."""

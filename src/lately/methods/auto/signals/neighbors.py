@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.neighbors import (
     AFTER,
     AROUND,
@@ -36,7 +35,6 @@ class NeighborFamily:
     """weight(v) = similarity(u, v)² · |history of v|^-0.3 / (1 + age of the shared event / `half_life`)."""
 
     reason: ClassVar[str] = "similar users"
-    group: ClassVar[Group] = Group.NEIGHBORS
 
     name: str
     search: Search

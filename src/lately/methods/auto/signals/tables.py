@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.rules import ItemTable, follow
 from lately.kernels.rows import count, pointers
 from lately.methods.auto.batch import Batch
@@ -40,7 +39,6 @@ class TableFamily:
     links: Callable[[Snapshot, Settings], Links]
     depth: int
     lanes: Mapping[int, Lane]
-    group: Group = Group.LINKS
 
     @cached_property
     def terms(self) -> list[Term]:

@@ -7,12 +7,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.embedding import add_products, add_profiles, tiled
 from lately.methods.auto.batch import MOST_EVENTS, Batch, Decay
+from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.snapshot import Snapshot
-from lately.methods.auto.totals import DenseItems, Totals
+from lately.methods.auto.totals import Totals
 from lately.methods.auto.vectors import ItemVectors, broad_vectors, close_vectors, trained_vectors
 from lately.model.data import Data
 from lately.model.scorer import Tables
@@ -25,7 +25,6 @@ class VectorFamily:
     """value(u, i) = output_i · Σ_j weight(j) · input_j / √Σ_j weight(j)², for each `Decay` in `priors`."""
 
     reason: ClassVar[str] = "taste"
-    group: ClassVar[Group] = Group.TASTE
 
     name: str
     vectors: Callable[[Snapshot, Settings], ItemVectors]
@@ -71,18 +70,18 @@ class VectorFamily:
         return f"Appeals to the same people as {some_of(data, behind) or 'your earlier choices'}."
 
 
-def tiles_of(vectors: ItemVectors) -> Callable[[DenseItems], np.ndarray]:
-    """The outputs in the order of the dense items, up to the last that has one. They are laid out once."""
-    return cache(lambda dense: tiled(vectors.outputs[np.trim_zeros(vectors.slots[dense.items], "b")]))
+def tiles_of(vectors: ItemVectors) -> Callable[[Shortlist], np.ndarray]:
+    """The outputs in the order of the shortlist, up to the last that has one. They are laid out once."""
+    return cache(lambda shortlist: tiled(vectors.outputs[np.trim_zeros(vectors.slots[shortlist.items], "b")]))
 
 
 class Profiles(NamedTuple):
     vectors: ItemVectors
-    tiles: Callable[[DenseItems], np.ndarray]
+    tiles: Callable[[Shortlist], np.ndarray]
     profiles: np.ndarray  # queries × terms × dimensions
 
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
-        add_products(self.profiles, weights, self.tiles(totals.dense), totals.dense_rows())
+        add_products(self.profiles, weights, self.tiles(totals.shortlist), totals.dense_rows)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         return np.asarray(self.vectors.outputs[self.vectors.slots[candidates]] @ self.profiles.mT)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.text import follow_text
 from lately.methods.auto.batch import Batch, Decay
 from lately.methods.auto.signals.family import Lane, LaneTerms, Settings, Source, SumsEvidence
@@ -42,7 +41,6 @@ class TextFamily:
     """
 
     reason = "like text"
-    group = Group.TEXT
     terms = _LANES.terms
     depth = 64
 

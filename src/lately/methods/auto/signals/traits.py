@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.traits import REACH, add_nearness, mean_traits
 from lately.methods.auto.batch import Batch, Decay
+from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals import items
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
-from lately.methods.auto.totals import DenseItems, Totals
+from lately.methods.auto.totals import Totals
 from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.signals import Signal
@@ -31,7 +31,6 @@ class TraitFamily:
     """value(u, i) = max(0, 2 - |trait(i) - the mean trait of u's latest items|), in standard deviations."""
 
     reason = "same sort"
-    group = Group.TASTE
     terms = tuple(Term(trait.name, trait.prior) for trait in _TRAITS)
     depth = 12
 
@@ -41,7 +40,7 @@ class TraitFamily:
 
     def source(self, snapshot: Snapshot, tables: Tables) -> Source:
         table = cache(lambda: _Traits.of(ItemStats.of(snapshot)))
-        columns = cache(lambda dense: np.ascontiguousarray(table().of_active[dense.items].T))
+        columns = cache(lambda shortlist: np.ascontiguousarray(table().of_active[shortlist.items].T))
 
         def evidence(batch: Batch) -> _Nearness:
             means = np.zeros((len(batch), len(_TRAITS)), np.float32)
@@ -74,11 +73,11 @@ class _Traits(NamedTuple):
 
 class _Nearness(NamedTuple):
     traits: np.ndarray  # items × traits
-    columns: Callable[[DenseItems], np.ndarray]  # traits × dense items
+    columns: Callable[[Shortlist], np.ndarray]  # traits × shortlisted items
     means: np.ndarray  # queries × traits
 
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
-        add_nearness(self.columns(totals.dense), self.means, weights, totals.dense_rows())
+        add_nearness(self.columns(totals.shortlist), self.means, weights, totals.dense_rows)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         return np.asarray(np.maximum(REACH - np.abs(self.traits[candidates] - self.means[:, None]), 0))

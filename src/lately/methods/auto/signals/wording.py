@@ -10,16 +10,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lately.kernels.auto.blend import Group
 from lately.kernels.auto.wording import add_cosines, sum_profiles
 from lately.kernels.rows import group
 from lately.kernels.terms import Candidates, TermRows, field_products, take_rows
 from lately.methods.auto.batch import Batch, Decay
+from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.signals.text import describe_likeness
 from lately.methods.auto.snapshot import Snapshot
-from lately.methods.auto.totals import DenseItems, Totals
+from lately.methods.auto.totals import Totals
 from lately.model.data import Data
 from lately.model.scorer import Tables
 from lately.model.tables import Learned
@@ -33,7 +33,6 @@ class WordingFamily:
     """value(u, i) = cos(Σ_{j among u's latest items} weight(j) · terms of j, terms of i), for each field."""
 
     reason: ClassVar[str] = "like text"
-    group: ClassVar[Group] = Group.TEXT
 
     name: str
     decay: Decay
@@ -72,13 +71,15 @@ class WordingFamily:
         return describe_likeness(data, item, behind)
 
 
-def _postings(snapshot: Snapshot, dense: DenseItems) -> TermRows:
-    """For each term, the active items that have it, by their places among the dense items."""
+def _postings(snapshot: Snapshot, shortlist: Shortlist) -> TermRows:
+    """For each term, the active items that have it, by their places on the shortlist."""
     index = index_text(snapshot.data)
     assert index is not None
-    rows = take_rows(index.rows, np.where(ItemStats.of(snapshot).is_active[dense.items], dense.items, -1))
+    rows = take_rows(
+        index.rows, np.where(ItemStats.of(snapshot).is_active[shortlist.items], shortlist.items, -1)
+    )
     indptr, order = group(rows.columns, len(index.fields))
-    places = np.repeat(np.arange(len(dense.items), dtype=np.int32), np.diff(rows.indptr))
+    places = np.repeat(np.arange(len(shortlist.items), dtype=np.int32), np.diff(rows.indptr))
     return TermRows(indptr, places[order], rows.weights[order])
 
 
@@ -91,8 +92,8 @@ class _Cosines(NamedTuple):
     def add_to(self, totals: Totals, weights: np.ndarray) -> None:
         by_field = np.zeros((len(weights), len(Field)), np.float32)
         by_field[:, self.fields] = weights * _SCALE
-        postings = self.snapshot.shared(_postings, totals.dense)
-        add_cosines(self.profiles, postings, self.text.fields, by_field, totals.dense_rows())
+        postings = self.snapshot.shared(_postings, totals.shortlist)
+        add_cosines(self.profiles, postings, self.text.fields, by_field, totals.dense_rows)
 
     def at(self, candidates: np.ndarray) -> np.ndarray:
         active = Candidates.of(np.where(ItemStats.of(self.snapshot).is_active[candidates], candidates, -1))
