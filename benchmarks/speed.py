@@ -99,6 +99,7 @@ class Parts:
         where = f"{path.stem}, AVX2" if avx2 else path.stem
         theirs = peer("similaripy", path)
         for name in PAPERS:
+            ours("compile_neighbors", path, name, avx2=avx2)
             mine = ours("neighbors", path, name, avx2=avx2)
             job = f"`{name}`, all users' neighbors ({where})"
             show(job, mine["neighbors"], "similaripy", theirs["neighbors"], mine["GB"])

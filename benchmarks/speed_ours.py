@@ -46,6 +46,12 @@ def all_lists(model):
     return seconds(lambda: model.recommend(users)) * len(model.users) / len(users)
 
 
+def compile_neighbors(path, name):
+    """In a process of its own, since one that compiles holds on to the compiler's memory."""
+    warm_up(path, name, store_neighbors=True)
+    return {}
+
+
 def neighbors(path, name):
     warm_up(path, name, store_neighbors=True)
     model, fit = timed(lambda: lately.fit(path, name))

@@ -1,43 +1,71 @@
 """Turning neighbors into scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from lately.kernels.jit import kernel
-from lately.kernels.rows import Rows, first_at_least
+from lately.kernels.jit import inlined, kernel
+from lately.kernels.rows import first_at_least
 
 MIN_SUM = 1e-9
 """A sum must exceed this to count as support for an item."""
 
 
+class Ballots(NamedTuple):
+    """Sparse rows of votes. A vote is a value less its row's center, so ratings serve without a copy."""
+
+    indptr: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    centers: np.ndarray
+    tolerance: float  # a vote up to this size is 0
+
+    @classmethod
+    def plain(cls, indptr: np.ndarray, columns: np.ndarray, votes: np.ndarray) -> "Ballots":
+        return cls(indptr, columns, votes, np.zeros(len(indptr) - 1), 0.0)
+
+    def votes(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Those of the rows from `start` to `stop`."""
+        stop = len(self.centers) if stop is None else stop
+        votes = np.empty(self.indptr[stop] - self.indptr[start])
+        _write_votes(self, start, stop, votes)
+        return votes
+
+
+@inlined
+def _vote(value: float, center: float, tolerance: float) -> float:
+    return value - center if abs(value - center) > tolerance else 0.0
+
+
+@kernel
+def _write_votes(table: Ballots, start: int, stop: int, votes: np.ndarray) -> None:
+    for row in range(start, stop):
+        for at in range(table.indptr[row], table.indptr[row + 1]):
+            votes[at - table.indptr[start]] = _vote(table.values[at], table.centers[row], table.tolerance)
+
+
 def sum_rows(
-    table: Rows,
-    n_columns: int,
-    indptr: np.ndarray,
-    rows: np.ndarray,
-    weights: np.ndarray,
+    table: Ballots, n_columns: int, indptr: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each query, the weighted sum of its `rows` of a sparse table, where that exceeds MIN_SUM.
+    """For each query, the weighted sum of its `rows` of votes, where that exceeds MIN_SUM.
 
     Rows and columns of -1 are skipped. The columns of a result are in no particular order.
     """
-    table_indptr, _, _ = table
-    sizes = np.where(rows < 0, 0, table_indptr[rows + 1] - table_indptr[rows])
+    sizes = np.where(rows < 0, 0, table.indptr[rows + 1] - table.indptr[rows])
     room = min(int(sizes.sum()), (len(indptr) - 1) * n_columns) + 1
     out_indptr = np.zeros(len(indptr), np.int64)
     out_columns = np.empty(room, np.int32)
     out_values = np.empty(room)
     sums = np.zeros(n_columns)
     met = np.zeros(n_columns, np.uint8)
-    _sum_rows(*table, indptr, rows, weights, sums, met, out_indptr, out_columns, out_values)
+    _sum_rows(table, indptr, rows, weights, sums, met, out_indptr, out_columns, out_values)
     size = out_indptr[-1]
     return out_indptr, out_columns[:size], out_values[:size]
 
 
 @kernel
 def _sum_rows(
-    table_indptr: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
+    table: Ballots,
     indptr: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
@@ -47,6 +75,7 @@ def _sum_rows(
     out_columns: np.ndarray,
     out_values: np.ndarray,
 ) -> None:
+    table_indptr, columns, values, centers, tolerance = table
     for query in range(len(indptr) - 1):
         start = end = out_indptr[query]
         steps = 0
@@ -57,10 +86,11 @@ def _sum_rows(
             if rows[entry] < 0:
                 continue
             weight = weights[entry]
+            center = centers[rows[entry]]
             for at in range(np.uint64(table_indptr[rows[entry]]), np.uint64(table_indptr[rows[entry] + 1])):
                 if columns[at] >= 0:
                     column = np.uint32(columns[at])
-                    sums[column] += weight * values[at]
+                    sums[column] += weight * _vote(values[at], center, tolerance)
                     if not crowded:
                         out_columns[np.uint64(end)] = column
                         end += 1 - np.int64(met[column])
@@ -78,15 +108,10 @@ def _sum_rows(
 
 @kernel
 def weighted_means(
-    table_indptr: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    neighbors: np.ndarray,
-    weights: np.ndarray,
-    indptr: np.ndarray,
-    items: np.ndarray,
+    table: Ballots, neighbors: np.ndarray, weights: np.ndarray, indptr: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """For each query's items, the weighted mean value among its neighbors who have the item, or NaN."""
+    """For each query's items, the weighted mean vote among its neighbors who have the item, or NaN."""
+    table_indptr, columns, values, centers, tolerance = table
     means = np.empty(len(items))
     for query in range(len(indptr) - 1):
         for asked in range(indptr[query], indptr[query + 1]):
@@ -97,7 +122,7 @@ def weighted_means(
                     break
                 at = first_at_least(columns, table_indptr[neighbor], table_indptr[neighbor + 1], items[asked])
                 if at < table_indptr[neighbor + 1] and columns[at] == items[asked]:
-                    total += weights[query, rank] * values[at]
+                    total += weights[query, rank] * _vote(values[at], centers[neighbor], tolerance)
                     weight += weights[query, rank]
             means[asked] = total / weight if weight > 0 else np.nan
     return means

@@ -61,7 +61,8 @@ class _WithinCluster(RatingNeighborhood):
         [self.centers] = data.derive(name, lambda: [_k_means(self._profiles(pairs), method)])
         width = data.n_items * len(self.centers)
         tiles = data.derive(
-            f"tiles of {name}", lambda: build_tiles(pairs.indptr, self._columns(pairs), self.votes, width)
+            f"tiles of {name}",
+            lambda: build_tiles(pairs.indptr, self._columns(pairs), self.ballots.votes(), width),
         )
         self.search = Search(Tiles(*tiles), COSINE)
 

@@ -101,7 +101,7 @@ class TwoLayers(RatingNeighborhood):
     ) -> None:
         super().__init__(data, tables, int(Decimal(str(zeta)) * k))  # in binary, 1.4 · 45 falls short of 63
         self.k = k
-        self.search = Search(self.index(lambda: self.votes, "tiles of deviations"), formula)
+        self.search = Search(self.index(self.ballots.votes, "tiles of deviations"), formula)
         self.faded = _faded(data, window, rates)
 
     def fitness(self, trust: np.ndarray, capability: np.ndarray) -> np.ndarray:
@@ -133,9 +133,10 @@ def _faded(data: Data, window: float, rates: np.ndarray) -> Faded:
     keep = np.vstack([np.ones(3), np.cumprod(1 - rates[:-1], axis=0)])
     pairs = data.pairs
     ages = data.stats.ages
+    last = len(rates) - 1
     windows = data.per_pair(
         f"windows {window} {len(rates)}",
-        lambda some: np.minimum(ages(some.times) / (window * SECOND), len(rates) - 1).astype(np.uint32),
+        lambda some: np.minimum(ages(some.times) / (window * SECOND), last).astype(np.min_scalar_type(last)),
     )
     [validities] = data.derive(
         f"validities {window} {sha256(keep[:, 2].tobytes()).hexdigest()}",

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from lately.events.histories import DAY
-from lately.kernels.scores import sum_rows
+from lately.kernels.scores import Ballots, sum_rows
 from lately.model.data import Data
 from lately.model.method import Method, Tune
 from lately.model.queries import Queries
@@ -57,7 +57,7 @@ class _ItemNeighborhood:
         self.items = tables["item_similar_items"]
         self.values = tables["item_similarities"]
         indptr = np.arange(data.n_items + 1) * self.items.shape[1]
-        self.table = indptr, self.items.ravel(), self.values.ravel()
+        self.table = Ballots.plain(indptr, self.items.ravel(), self.values.ravel())
 
     def score(self, queries: Queries, eligible: np.ndarray) -> Scores:
         pairs = queries.pairs

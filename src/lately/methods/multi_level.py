@@ -21,6 +21,6 @@ class MultiLevel(RatingNeighbors, frozen=True):
 
     def scorer(self, data: Data, tables: Tables) -> Scorer:
         scorer = RatingNeighborhood(data, tables, self.k)
-        tiles = scorer.index(lambda: scorer.votes, "tiles of deviations")
+        tiles = scorer.index(scorer.ballots.votes, "tiles of deviations")
         scorer.search = Search(tiles, MULTI_LEVEL, min_shared=5)
         return scorer

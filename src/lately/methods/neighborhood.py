@@ -1,18 +1,17 @@
 """What the user-based methods share: find neighbors by the one search, then add up their votes."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from lately import progress
 from lately.events.histories import Histories
 from lately.kernels.rows import Rows
-from lately.kernels.scores import sum_rows, weighted_means
+from lately.kernels.scores import Ballots, sum_rows, weighted_means
 from lately.kernels.search import Search
 from lately.kernels.search.tiles import Tiles, build_tiles
 from lately.kernels.threads import run_blocks
-from lately.model.data import Data, mean_ratings
+from lately.model.data import ZERO, Data, mean_ratings
 from lately.model.queries import Queries
 from lately.model.scorer import Neighbors, Reason, Scores, Tables
 from lately.model.words import ago, some_of
@@ -24,9 +23,9 @@ _STORED = "stored_"
 
 
 class Neighborhood:
-    """A subclass gives `votes`, `rows` and `search`, and `select` where it has a second layer."""
+    """A subclass gives `ballots`, `rows` and `search`, and `select` where it has a second layer."""
 
-    votes: np.ndarray  # what each of the data's pairs adds to its item, per unit of its user's weight
+    ballots: Ballots  # what each of the data's pairs adds to its item, per unit of its user's weight
     search: Search
     sparse = True
 
@@ -46,10 +45,9 @@ class Neighborhood:
     def index(self, values: Callable[[], np.ndarray], name: str) -> Tiles:
         """The data's users, ready for the search, with one of `values` a pair."""
         data = self.data
-        pairs = self.data.pairs
-        return Tiles(
-            *data.derive(name, lambda: build_tiles(pairs.indptr, pairs.items, values(), data.n_items))
-        )
+        pairs = data.pairs
+        arrays = data.derive(name, lambda: build_tiles(pairs.indptr, pairs.items, values(), data.n_items))
+        return Tiles(*arrays)
 
     def neighbors(self, queries: Queries) -> Neighbors:
         if not self.stored:
@@ -95,7 +93,7 @@ class Neighborhood:
         users = neighbors.users
         weights = neighbors.columns["weight"]
         indptr = np.arange(len(users) + 1) * users.shape[1]
-        return Scores(*sum_rows(self._ballots, self.data.n_items, indptr, users.ravel(), weights.ravel()))
+        return Scores(*sum_rows(self.ballots, self.data.n_items, indptr, users.ravel(), weights.ravel()))
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
         users, columns = self.neighbors(query)
@@ -105,14 +103,10 @@ class Neighborhood:
             theirs = pairs.take(np.array([user]))
             for at in np.flatnonzero(theirs.items == item).tolist():
                 [name] = self.data.users.tolist(np.array([user]))
-                vote = self.votes[pairs.indptr[user] + at]
+                vote = self.ballots.votes(user, user + 1)[at]
                 detail = f"{self._act(theirs, at)}; {self._in_common(query, theirs)}."
                 reasons.append(Reason(f"neighbor {name}", detail, float(weight * vote), user=name))
         return sorted(reasons, key=lambda reason: -abs(reason.contribution or 0))
-
-    @cached_property
-    def _ballots(self) -> Rows:
-        return self.data.pairs.indptr, self.data.pairs.items, self.votes
 
     def _find(self, queries: Queries) -> Neighbors:
         return self.select(queries, *self.search.best(self.rows(queries), queries.users, self.shortlist_size))
@@ -141,11 +135,12 @@ class RatingNeighborhood(Neighborhood):
 
     def __init__(self, data: Data, tables: Tables, shortlist_size: int) -> None:
         super().__init__(data, tables, shortlist_size)
-        self.votes = data.per_pair("deviations", lambda pairs: self._deviations(pairs, mean_ratings(pairs)))
+        [means] = data.derive("user means", lambda: [mean_ratings(data.pairs)])
+        self.ballots = self._deviations(data.pairs, means)
 
     def rows(self, queries: Queries) -> Rows:
         pairs, means = queries.rated
-        return pairs.indptr, pairs.items, self._deviations(pairs, means)
+        return pairs.indptr, pairs.items, self._deviations(pairs, means).votes()
 
     def add_votes(self, queries: Queries, neighbors: Neighbors) -> Scores:
         indptr, items, sums, _ = super().add_votes(queries, neighbors)
@@ -155,7 +150,7 @@ class RatingNeighborhood(Neighborhood):
 
     def predict(self, queries: Queries, indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
         users, columns = self.neighbors(queries)
-        shifts = weighted_means(*self._ballots, users, columns["weight"], indptr, items)
+        shifts = weighted_means(self.ballots, users, columns["weight"], indptr, items)
         return np.repeat(queries.rated.means, np.diff(indptr)) + shifts  # type: ignore[no-any-return]
 
     def explain(self, query: Queries, item: int) -> list[Reason]:
@@ -163,8 +158,9 @@ class RatingNeighborhood(Neighborhood):
         start = Reason("your usual rating", f"The score starts from the average rating, {mean:.2f}.", mean)
         return [start, *super().explain(query, item)]
 
-    def _deviations(self, pairs: Histories, means: np.ndarray) -> np.ndarray:
-        return self.data.stats.deviations(pairs.column("ratings"), np.repeat(means, pairs.sizes))
+    def _deviations(self, pairs: Histories, means: np.ndarray) -> Ballots:
+        ratings = pairs.column("ratings")
+        return Ballots(pairs.indptr, pairs.items, ratings, means, ZERO * self.data.stats.range)
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         return weights / weights.sum()  # type: ignore[no-any-return]

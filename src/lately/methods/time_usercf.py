@@ -7,6 +7,7 @@ from pydantic import Field
 
 from lately.events.histories import DAY, Histories
 from lately.kernels.rows import Rows
+from lately.kernels.scores import Ballots
 from lately.kernels.search import Search
 from lately.kernels.search.formulas import TIMED_OVERLAP, TIMED_UNION
 from lately.methods.neighborhood import Neighborhood
@@ -55,7 +56,8 @@ class _TimedNeighborhood(Neighborhood):
     def __init__(self, method: TimeUserCF, data: Data, tables: Tables) -> None:
         super().__init__(data, tables, method.k)
         self.method = method
-        self.votes = data.per_pair(f"votes {method.beta} {method.use_ratings}", self._votes)
+        votes = data.per_pair(f"votes {method.beta} {method.use_ratings}", self._votes)
+        self.ballots = Ballots.plain(data.pairs.indptr, data.pairs.items, votes)
         self.search = Search(
             self.index(lambda: data.pairs.times.astype(np.float64), "tiles of times"),
             TIMED_UNION if method.normalize == "union" else TIMED_OVERLAP,

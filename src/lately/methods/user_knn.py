@@ -53,7 +53,7 @@ class _Similar(RatingNeighborhood):
         super().__init__(data, tables, method.k)
         self.similarity = name = method.similarity
         tiles = self.index(
-            lambda: self.votes if name == "pcc" else self._compared(data.pairs), f"tiles for {name}"
+            lambda: self.ballots.votes() if name == "pcc" else self._compared(data.pairs), f"tiles for {name}"
         )
         self.search = Search(tiles, _FORMULAS[name])
 
@@ -101,4 +101,4 @@ class _PerItem(_Similar):
 
     def _by_item(self) -> Rows:
         indptr, users, entries = self.data.pairs.by_item(self.data.n_items)
-        return indptr, users, gather(self.votes, entries)
+        return indptr, users, gather(self.ballots.votes(), entries)

@@ -96,7 +96,7 @@ def neighbor_rows(
     owners, places = used
     columns = {
         "user": name_users(users[owners]),
-        "rank": places + 1,
+        "rank": places.astype(np.int32) + 1,  # all users' neighbors are tens of millions of rows
         "neighbor": name_neighbors(found.users[used]),
     }
     return pl.DataFrame(columns | {name: values[used] for name, values in found.columns.items()})

@@ -15,7 +15,7 @@ DENSE_TILE = 4096
 PADDING = 64
 """Spare elements at the end of an array, so that a vector can be loaded from any place in it."""
 
-_NO_TILE = np.iinfo(np.int32).max
+_NO_TILE = np.iinfo(np.uint16).max  # that many tiles would hold over 250 million users
 _DENSE = 0.5  # the items that two users share on average, from which the data is dense
 _NARROWEST_SPARSE_TILE = 16384  # its tallies, a uint16 each, take 32 KB
 _WIDEST_TILE = 2**16 - PADDING  # a slot is a uint16
@@ -66,7 +66,7 @@ def build_tiles(indptr: np.ndarray, items: np.ndarray, values: np.ndarray, n_ite
         sizes=np.pad(sizes[users], (0, PADDING)),
         audiences=audiences,
         first_run=first_run,
-        run_tiles=np.full(first_run[-1], _NO_TILE, np.int32),
+        run_tiles=np.full(first_run[-1], _NO_TILE, np.uint16),
         run_starts=np.pad(item_ends, (0, 1)),
         slots=np.zeros(len(items) + PADDING, np.uint16),
         values=np.zeros(len(values) + PADDING if len(values) else 0),
