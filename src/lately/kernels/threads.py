@@ -1,7 +1,9 @@
 """Hand blocks of work to threads. Kernels release the GIL, so the threads run side by side."""
 
+import ctypes
 import math
 import os
+import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -71,6 +73,12 @@ def run_at_once(jobs: list[Callable[[], None]]) -> None:
             job()
         else:
             other.result()
+
+
+def release_freed_memory() -> None:
+    """Call it between large jobs. glibc keeps what a thread frees for that thread's later small arrays."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @cache

@@ -18,7 +18,7 @@ from lately.events.histories import Histories
 from lately.events.ids import Id, Ids, id_list
 from lately.events.table import Events
 from lately.kernels.lists import NO_ITEMS
-from lately.kernels.threads import run_blocks
+from lately.kernels.threads import release_freed_memory, run_blocks
 from lately.model import results
 from lately.model.again import Again, learn_again
 from lately.model.algorithm import Algorithm
@@ -242,6 +242,8 @@ class Model:
         self._require_neighbors()
         queries, ids = ResolvedQuery.of(self.data, users, history)
         finder = self._scorer_for(queries, for_neighbors=True)
+        if len(queries) >= LARGE_BATCH:
+            release_freed_memory()  # the result can be several times as large as the model
         name_users = results.namer("user", ids, len(queries))
         name_neighbors = results.namer("neighbor", self.data.users, len(queries))
 

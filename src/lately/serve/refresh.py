@@ -4,9 +4,7 @@ None of the background work is needed to keep an event. A model carries its plac
 file a crash or another replica leaves behind, the rest is read again from there.
 """
 
-import ctypes
 import logging
-import platform
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from typing import Any, NamedTuple
 from lately.errors import InputError
 from lately.events.histories import SECOND, moment
 from lately.files import state_of
+from lately.kernels.threads import release_freed_memory
 from lately.model.facts.journal import clock
 from lately.model.facts.settle import first_kept
 from lately.model.model import Model
@@ -238,7 +237,7 @@ class Refresher:
             if not self._file.save(model):
                 return
             self._saved = model
-            _release_freed_memory()
+            release_freed_memory()  # the arrays of old models are each a little too small for the next
         if self._file:
             self._file.keep_spare()
         self._save_is_due = False
@@ -252,9 +251,3 @@ class Refresher:
         """Remove the copies of erased users: in the store's journal, and in saves that a crash cut short."""
         self.service.store.database.scrub()
         self._scrub_is_due = self._file is not None and not self._file.clear_drafts()
-
-
-def _release_freed_memory() -> None:
-    """glibc keeps the arrays of old models, which are each a little too small for the next model's."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

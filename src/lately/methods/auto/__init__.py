@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from lately.kernels.threads import release_freed_memory
 from lately.methods.auto.blend import Signals
 from lately.methods.auto.new_items.scoring import expected_items
 from lately.methods.auto.scorer import AutoScorer
@@ -48,6 +49,7 @@ class Auto(Method, frozen=True):
         from lately.methods.auto.training import learn  # a saved model needs none of its imports
 
         text_neighbors(data)  # here it has all threads, and the cuts share it
+        release_freed_memory()  # of reading, since the cuts are the peak
         tables = learn(Snapshot.of(data), Signals(self.item_signals, self.families), self, self.cuts)
         return {**tables, **expected_items(data)}
 
