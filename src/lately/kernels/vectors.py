@@ -181,6 +181,20 @@ def lane(typing: Any, vector: Any, which: Any) -> Any:
     return types.float64(vector, types.int64), generate
 
 
+@intrinsic
+def sum_lanes(typing: Any, vector: Any) -> Any:
+    """Halves are added until one lane is left, so the number of lanes must be a power of 2."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        [sums] = args
+        while half := sums.type.count // 2:
+            halves = (pick(builder, sums, sums, range(start, start + half)) for start in (0, half))
+            sums = builder.fadd(*halves)
+        return builder.extract_element(sums, INT(0))
+
+    return vector.dtype(vector), generate
+
+
 def _load(context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> tuple[Any, Any]:
     """The place and the content of so many elements."""
     kind = ir.VectorType(context.get_value_type(signature.args[0].dtype), lanes)

@@ -6,6 +6,9 @@ import numpy as np
 
 from lately.kernels.jit import inlined, lean_kernel
 from lately.kernels.machine import prefetch, signed, unsigned
+from lately.kernels.vectors import fma, load, sum_lanes, zeros_for
+
+_LANES = 8
 
 
 class SparseRows(NamedTuple):
@@ -14,21 +17,30 @@ class SparseRows(NamedTuple):
     values: np.ndarray
 
 
+def padded(by_context: np.ndarray) -> np.ndarray:
+    """With zeros after the columns, as `finish_rows` needs them."""
+    n_rows, n_contexts = by_context.shape
+    wider = np.zeros((n_rows, n_contexts + -n_contexts % _LANES), np.float32)
+    wider[:, :n_contexts] = by_context
+    return wider
+
+
 @lean_kernel
 def finish_rows(
     listed: np.ndarray,
     dense: np.ndarray,
     sparse: SparseRows,
+    also: np.ndarray,
     base: np.ndarray,
     contexts: np.ndarray,
     marks: np.ndarray,
     sums: np.ndarray,
     out: SparseRows,
 ) -> None:
-    """Write each query's scores: of the listed items, and then of the others that its sparse rows have.
+    """Write each query's scores: of the listed items, then of others in its sparse rows or in `also`.
 
     `dense` is queries × listed items, and includes their base. The others' comes from `base`, which is
-    items × contexts. The pointers of `sparse` are families × (queries + 1).
+    items × contexts; it and `contexts` are `padded`. The pointers of `sparse` are families × (queries + 1).
 
     `marks` and `sums` are all 0, and stay so. Meanwhile an item's mark is its place in the row, plus 1.
     """
@@ -41,9 +53,12 @@ def finish_rows(
         for indptr in sparse.indptr:
             entries = slice(indptr[query], indptr[query + 1])
             size = _add_sparse(sparse.items[entries], sparse.values[entries], marks, sums, items, size)
+        for item in also:
+            _, size = _place_of(item, marks, items, size)
         out.indptr[query + 1] = out.indptr[query] + size
 
-        for item in items[len(listed) : size]:
+        others = items[len(listed) : size]
+        for item in others:
             marks[unsigned(item)] = 0
             prefetch(base, item * base.shape[1])
         for place in range(len(listed)):
@@ -51,12 +66,7 @@ def finish_rows(
         for place in range(len(listed)):
             scores[place] = dense[query, place] + sums[place]
             sums[place] = 0
-        for place in range(len(listed), size):
-            total = sums[unsigned(place)]
-            for context in range(base.shape[1]):
-                total += contexts[query, context] * base[unsigned(items[unsigned(place)]), context]
-            scores[unsigned(place)] = total
-            sums[unsigned(place)] = 0
+        _score_others(others, base, contexts[query], sums[len(listed) :], scores[len(listed) :])
     for item in listed:
         marks[unsigned(item)] = 0
 
@@ -65,15 +75,35 @@ def finish_rows(
 def _add_sparse(
     items: np.ndarray, values: np.ndarray, marks: np.ndarray, sums: np.ndarray, row: np.ndarray, size: int
 ) -> int:
-    """Add each value at its item's place. An item without one joins the row. Return the row's new size."""
+    """Add each value at its item's place, and return the row's new size."""
     for entry in range(len(items)):
-        item = unsigned(items[entry])
-        # Every item is written down as new, and only a new one kept: a branch would be mispredicted.
-        mark = signed(marks[item])
-        is_new = (mark - 1) >> 63  # all bits, or none
-        row[unsigned(size)] = item
-        size -= is_new
-        mark |= size & is_new
-        marks[item] = mark
-        sums[unsigned(mark - 1)] += values[entry]
+        place, size = _place_of(items[entry], marks, row, size)
+        sums[unsigned(place)] += values[entry]
     return size
+
+
+@inlined
+def _place_of(item: int, marks: np.ndarray, row: np.ndarray, size: int) -> tuple[int, int]:
+    """The item's place in the row, which it joins if it has none, and the row's new size."""
+    # Every item is written down as new, and only a new one kept: a branch would be mispredicted.
+    mark = signed(marks[unsigned(item)])
+    is_new = (mark - 1) >> 63  # all bits, or none
+    row[unsigned(size)] = item
+    size -= is_new
+    mark |= size & is_new
+    marks[unsigned(item)] = mark
+    return mark - 1, size
+
+
+@inlined
+def _score_others(
+    items: np.ndarray, base: np.ndarray, contexts: np.ndarray, sums: np.ndarray, scores: np.ndarray
+) -> None:
+    """Add the base to the sums of items that are not listed, and clear those."""
+    for place in range(len(items)):
+        item = signed(items[place])
+        total = zeros_for(base, _LANES)
+        for at in range(0, len(contexts), _LANES):
+            total = fma(load(base, item * len(contexts) + at, total), load(contexts, at, total), total)
+        scores[place] = sum_lanes(total) + sums[place]
+        sums[place] = 0

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from lately.kernels.auto.blend import padded
 from lately.kernels.auto.embedding import tiled
 from lately.kernels.lists import NO_ITEMS
 from lately.methods.auto.batch import CONTEXT_LIMIT
@@ -36,7 +37,7 @@ class Shortlist:
             highest = base[others, 0] + CONTEXT_LIMIT * np.maximum(base[others, 1:], 0).sum(axis=1)
             others, left_out = np.split(others[np.argsort(-highest, kind="stable")], [_IN_DEMAND])
         self.items = np.concatenate([first, others], dtype=np.int32)
-        self.base = base
+        self.base = padded(base)
         self.base_tiles = tiled(base[self.items])
         self._bounds = _bounds(base[left_out]) if len(left_out) else None
 

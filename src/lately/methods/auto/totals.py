@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lately.kernels.auto.blend import SparseRows, finish_rows
+from lately.kernels.auto.blend import SparseRows, finish_rows, padded
 from lately.kernels.auto.embedding import add_products, room_for_products
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.shortlist import Shortlist
@@ -42,12 +42,11 @@ class Totals:
         """Of the shortlisted items, of those that sparse rows have, and of these too."""
         batch = self._batch
         listed = self.shortlist.items
-        if len(also):
-            self.sparse_rows(len(also) * np.arange(len(batch) + 1), np.tile(also, len(batch)))[:] = 0
         indptr = np.array(self._indptrs, np.int64).reshape(-1, len(batch) + 1)
         sparse = SparseRows(indptr, self._items, self._values)
-        room = min(len(batch) * len(listed) + self._size, len(batch) * batch.n_items) + 1
+        room = min(len(batch) * (len(listed) + len(also)) + self._size, len(batch) * batch.n_items) + 1
         out = SparseRows(np.zeros(len(batch) + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-        finish_rows(listed, self.dense_rows, sparse, self.shortlist.base, batch.contexts, *batch.scratch, out)
+        in_context = self.shortlist.base, padded(batch.contexts)
+        finish_rows(listed, self.dense_rows, sparse, also, *in_context, *batch.scratch, out)
         size = out.indptr[-1]
         return Scores(out.indptr, out.items[:size], out.values[:size])
