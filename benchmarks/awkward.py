@@ -2,7 +2,8 @@
 
     awkward.py RATINGS.parquet [--method NAME] [--shape SHAPE ...] [--only REGEX]
 
-It prints seconds, a column for each shape. A job under a second is run again, and that run counts.
+It prints seconds, a column for each shape, and each figure to stderr as it comes.
+Apart from the fit, a job under a second is run again, and that run counts.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -29,7 +32,8 @@ def long_ids(events):
 
 def heavy(events):
     """The first row's user gets 100,000 items, and its item as many users."""
-    first, many = events[[0] * HEAVY], pl.int_range(0, 2 * HEAVY, 2)
+    first = events[[0] * HEAVY]
+    many = pl.int_range(0, 2 * HEAVY, 2)
     spread = events.sample(HEAVY, seed=0).drop("user", "item")
     more = [first.with_columns(*spread, many.alias(name)) for name in ("user", "item")]
     return pl.concat([events, *more], how="vertical_relaxed")
@@ -41,34 +45,36 @@ SHAPES = {"plain": lambda events: events, "long-ids": long_ids, "heavy": heavy}
 def jobs(events, method, folder):
     """Yield each job's name and its work. The user and the item are those of the first row."""
     user, item = events.select("user", "item").row(0)
-    items, pairs = (
-        events["item"].unique(maintain_order=True),
-        events.select("user", "item").sample(HEAVY, seed=0),
-    )
+    items = events["item"].unique(maintain_order=True)
+    pairs = events.select("user", "item").sample(HEAVY, seed=0)
     allowed = items.gather_every(2).to_list()
     catalog = items.to_frame().with_columns(
         title=pl.format("Title of {}", "item"), category=pl.format("c{}", pl.col("item").hash() % 20)
     )
-    events.write_parquet(source := folder / "events.parquet")
-    events.tail(1000).write_csv(new := folder / "new.csv")
-    pairs.write_csv(asked := folder / "pairs.csv")
-    (allow := folder / "allow.txt").write_text("\n".join(map(str, allowed)))
+    source = folder / "events.parquet"
+    new = folder / "new.csv"
+    asked = folder / "pairs.csv"
+    allow = folder / "allow.txt"
+    path = folder / "model.lately"
+    events.write_parquet(source)
+    events.tail(1000).write_csv(new)
+    pairs.write_csv(asked)
+    allow.write_text("\n".join(map(str, allowed)))
     lately.fit(events.head(20_000), method).recommend()  # loads the compiled code
-    fitted, path = [], folder / "model.lately"
 
+    @cache
     def fit():
-        fitted[:] = [lately.fit(source, method, items=catalog)]
+        return lately.fit(source, method, items=catalog)
 
     def command(*words):
         line = [sys.executable, "-m", "lately", words[0], path, *map(str, words[1:])]
         return lambda: subprocess.run(line, check=True, capture_output=True)
 
     yield "fit", fit
-    if not fitted:
-        fit()
-    [model] = fitted
+    model = fit()
     model.save(path)
-    best, some = model.recommend(user, 1)["item"][0], model.users.tail(1000)
+    best = model.recommend(user, 1)["item"][0]
+    some = model.users.tail(1000)
     yield "save", lambda: model.save(path)
     yield "load", lambda: lately.load(path)
     yield "update, 1,000 events", lambda: model.update(new)
@@ -108,15 +114,18 @@ def main():
     parser.add_argument("--method", default="auto")
     parser.add_argument("--shape", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--only", default="", help="Run the jobs whose names match.")
-    options, rows = parser.parse_args(), {}
+    options = parser.parse_args()
+    rows = defaultdict(list)
     for shape in options.shape:
+        events = SHAPES[shape](pl.read_parquet(options.ratings))
         with tempfile.TemporaryDirectory() as folder:
-            for name, work in jobs(
-                SHAPES[shape](pl.read_parquet(options.ratings)), options.method, Path(folder)
-            ):
+            for name, work in jobs(events, options.method, Path(folder)):
                 if re.search(options.only, name):
                     time = seconds(work)
-                    rows.setdefault(name, []).append(f"{seconds(work) if time < 1 else time:.4f}")
+                    if time < 1 and name != "fit":
+                        time = seconds(work)
+                    print(f"{shape}, {name}: {time:.4f}", file=sys.stderr)
+                    rows[name].append(f"{time:.4f}")
     print(f"| {options.method}, seconds | {' | '.join(options.shape)} |\n|---|{'--:|' * len(options.shape)}")
     for name, times in rows.items():
         print(f"| {name} | {' | '.join(times)} |")

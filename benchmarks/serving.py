@@ -4,7 +4,8 @@
 
 Each request is for the next of the model's users, and the service keeps no answers. The lines that follow
 add a placement, so that each list is recorded and a tenth of the users are held out, and then give every user
-an event that is not yet folded in. Then the other routes are timed one at a time.
+an event that is not yet folded in. The last one runs while the service folds and saves without a pause. Then
+the other routes are timed one at a time, at the end for a user who posts 100,000 events.
 
 `--recorded 10000000` first fills the store with that many lists, to time everything on top of them.
 """
@@ -19,7 +20,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +33,9 @@ from lately.serve.impact.recording import Recorder
 from lately.serve.store import Store
 
 HOLDOUT = 0.1
+EVENTS_A_FOLD = 1000
+EVENTS_A_POST = 10_000
+HEAVY_EVENTS = 100_000
 SCRIPT = """
 local requests, at = {}, 0
 function init(args)
@@ -85,21 +90,20 @@ def in_path(id_: int | str) -> str:
 
 
 @contextmanager
-def asking_for_impact(url: str) -> Iterator[None]:
-    """Once a second, which is far more often than a console does."""
+def repeating(job: Callable[[], Any], pause: float) -> Iterator[None]:
     done = threading.Event()
 
-    def ask() -> None:
-        while not done.wait(1):
-            send(f"{url}/impact")
+    def repeat() -> None:
+        while not done.wait(pause):
+            job()
 
-    asker = threading.Thread(target=ask)
-    asker.start()
-    try:
-        yield
-    finally:
-        done.set()
-        asker.join()
+    with ThreadPoolExecutor(1) as pool:
+        repeater = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+            repeater.result()
 
 
 def time_lists(url: str, events: list[dict[str, Any]], folder: Path, asked: argparse.Namespace) -> None:
@@ -113,14 +117,20 @@ def time_lists(url: str, events: list[dict[str, Any]], folder: Path, asked: argp
         rates.append(rate)
         print(f"{name:28}{rate:12,.0f}{p50:9.2f}{p99:9.2f}{rate / rates[0]:12.2f}")
 
+    def fold() -> None:
+        send(f"{url}/events", events[:EVENTS_A_FOLD])
+        send(f"{url}/refresh", {})
+
     print(f"{'':28}{'requests/s':>12}{'p50 ms':>9}{'p99 ms':>9}{'of /health':>12}")
     line("/health", ["/health"])
     line("top 10", lists)
     line("top 10, recorded", recorded)
-    with asking_for_impact(url):
+    with repeating(lambda: send(f"{url}/impact"), pause=1):  # far more often than a console asks
         line("the same, beside /impact", recorded)
     send(f"{url}/events", events)
     line("top 10, live events", lists)
+    with repeating(fold, pause=0):
+        line("top 10, during folds", lists)
     [placement] = json.loads(send(f"{url}/impact"))["placements"]
     print(f"The store holds {placement['lists']:,} lists.")
 
@@ -153,12 +163,30 @@ def time_routes(url: str, model: lately.Model, events: list[dict[str, Any]]) -> 
         "post 1 event": [("/events", [event]) for event in events[:20]],
         f"post {len(events):,} events": [("/events", events)] * 3,
         "refresh": [("/refresh", {})],
+        **heavy_user_routes(model, users[0]),
     }
     print(f"{'':28}{'first ms':>12}{'p50 ms':>9}")
     for name, requests in routes.items():
         times = [milliseconds(url + path, body) for path, body in requests]
         if times:
             print(f"{name:28}{times[0]:12.1f}{statistics.median(times):9.1f}")
+
+
+def heavy_user_routes(model: lately.Model, user: int | str) -> dict[str, list[tuple[str, Any]]]:
+    items = model.items.sample(HEAVY_EVENTS, with_replacement=True, seed=0).to_list()
+    events = [{"user": user, "item": item} for item in items]
+    posts = [("/events", events[at : at + EVENTS_A_POST]) for at in range(0, HEAVY_EVENTS, EVENTS_A_POST)]
+    path = f"/users/{in_path(user)}"
+    top_10 = [(f"{path}/recommendations", None)] * 5
+    return {
+        f"heavy: post {EVENTS_A_POST:,} events": posts,
+        "heavy: top 10, live": top_10,
+        "heavy: post 1 event": [("/events", [event]) for event in events[:5]],
+        "heavy: refresh": [("/refresh", {})],
+        "heavy: top 10": top_10,
+        "heavy: buy again": [(f"{path}/recommendations?again=true", None)] * 5,
+        "heavy: explanation": [(f"{path}/explanation?item={in_path(items[0])}", None)] * 3,
+    }
 
 
 def record_lists(store: Path, model: lately.Model, count: int) -> None:

@@ -166,7 +166,7 @@ def test_expected_results_on_movielens(data, name):
         found = getattr(model, question)(expected["user"].unique(maintain_order=True))
     if question == "recommend":
         found = found.filter(source="neighbors").drop("source")
-    assert_frame_equal(found, expected, rel_tol=1e-6, check_dtypes=False)
+    assert_frame_equal(found.cast({pl.Int32: pl.Int64}), expected, rel_tol=1e-6)
 
 
 def by_day(**users):

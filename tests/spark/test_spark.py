@@ -44,6 +44,11 @@ def wait_for(condition, what):
         time.sleep(0.02)
 
 
+def count_executors(spark):
+    """Without the driver. Spark 4.1 tells this only through Java."""
+    return len(spark.sparkContext._jsc.sc().statusTracker().getExecutorInfos()) - 1
+
+
 def kill(process):
     """With a worker goes its executor, as when a machine fails."""
     if process.returncode is None:
@@ -88,7 +93,7 @@ def cluster(tmp_path_factory):
 
         spark = stack.enter_context(SparkSession.builder.master(url).config(map=SETTINGS).getOrCreate())
         spark.sparkContext.setLogLevel("OFF")
-        wait_for(lambda: len(spark.sparkContext.statusTracker().getExecutorInfos()) == 3, "two executors")
+        wait_for(lambda: count_executors(spark) == 2, "two executors")
         yield SimpleNamespace(spark=spark, workers=workers, folder=folder)
 
 
@@ -274,7 +279,7 @@ def test_killing_a_worker_in_mid_search_changes_nothing(cluster, spread, moviele
         assert not job.done()
         kill(cluster.workers[0])
         assert_same(job.result(), lately.DynamicNeighbors().fit(movielens).recommend())
-    assert len(status.getExecutorInfos()) == 2  # the driver and one executor
+    assert count_executors(cluster.spark) == 1
 
 
 def test_the_example_reads_and_writes_parquet(cluster, untidy, tmp_path):
