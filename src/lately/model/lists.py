@@ -23,7 +23,7 @@ SMALLEST_BLOCK = 16
 """So many lists are always made in one go, without starting threads."""
 _LARGEST_BLOCK = 256
 _SCORES_A_BLOCK = 1 << 21
-_SHORTLIST_ROW = 1 << 15  # scores a query, with the sums behind them
+_SHORTLIST_ROW = 1 << 14  # scores a query
 _BLOCKS_A_BATCH = 8
 
 

@@ -25,7 +25,7 @@ class Links(NamedTuple):
 
     sources: np.ndarray
     items: np.ndarray  # sources × k, padded with -1
-    values: np.ndarray
+    values: np.ndarray  # only those above 0 are kept
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class TableFamily:
 
     def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
         links = self.links(snapshot, settings)
-        is_link = links.items >= 0
+        is_link = (links.items >= 0) & (links.values > 0)
         rows = np.zeros(snapshot.n_items, np.int32)
         rows[links.sources] = np.arange(1, len(links.sources) + 1)
         # So that the priors, and weights learned from a sample, hold for data of any size.
