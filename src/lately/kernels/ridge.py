@@ -14,7 +14,8 @@ def fit_rows(
     indptr: np.ndarray, columns: np.ndarray, targets: np.ndarray, vectors: np.ndarray, penalty: float
 ) -> np.ndarray:
     """For each row, the `x` with the least `Σ (target - x · vectors[column])² + penalty · |x|²`."""
-    out, flat = np.empty((len(indptr) - 1, WIDTH), np.float32), vectors.reshape(-1)
+    out = np.zeros((len(indptr) - 1, WIDTH), np.float32)
+    flat = vectors.reshape(-1)
 
     def fit(start: int, stop: int) -> None:
         _fit(indptr[start : stop + 1], columns, targets, flat, penalty, out[start:stop])
@@ -35,6 +36,8 @@ def _fit(
     system = np.empty(WIDTH * WIDTH)  # the normal equations, of which only the upper half counts
     right = np.empty(WIDTH)
     for row in range(len(out)):
+        if indptr[row] == indptr[row + 1]:  # as most are at an early moment, or in a large catalog
+            continue
         for a in range(WIDTH):
             right[a] = 0
             for b in range(WIDTH):

@@ -85,9 +85,7 @@ class Replay:
         is_case &= self._moments[events] > self._first_moments[users]
         # A repeat is no case, since lists leave out what the user has had. A pair's events stand together.
         is_case &= (events == log.indptr[users]) | (log.items[events] != log.items[events - 1])
-        # Each case copies its user's history, so a very busy user gets only some.
-        replayed = log.sizes[users] * np.bincount(users)[users]
-        is_case &= np.random.default_rng(0).random(len(events)) * replayed < _MOST_REPLAYED
+        is_case &= is_affordable(users, log.sizes)
         chosen = _some(np.flatnonzero(is_case), most)
 
         histories = log.take(users[chosen])
@@ -148,6 +146,12 @@ def later_cases(snapshot: Snapshot, future: Histories, most: int) -> Cases:
     liked = future.select(snapshot.stats.likes(future))
     users = _some(np.flatnonzero((liked.sizes > 0) & (snapshot.pairs.sizes > 0)), most)
     return Cases(snapshot.pairs.take(users), liked.take(users), users)
+
+
+def is_affordable(users: np.ndarray, history_sizes: np.ndarray) -> np.ndarray:
+    """Flags the cases to keep. Each copies its user's history, so a very busy user gets only some."""
+    replayed = history_sizes[users] * np.bincount(users)[users]
+    return np.asarray(np.random.default_rng(0).random(len(users)) * replayed < _MOST_REPLAYED)
 
 
 def _some(rows: np.ndarray, most: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from lately.events.histories import Histories
 from lately.methods.auto.blend import Blend
 from lately.methods.auto.new_items.arrivals import ITEM_SIGNALS, Arrivals
 from lately.methods.auto.new_items.pairs import PAIR_SIGNALS, Pairs, Users
+from lately.methods.auto.replay import is_affordable
 from lately.model.regression import fit_choices
 from lately.model.text import index_text, text_neighbors
 
@@ -93,6 +94,7 @@ def _cases(past: Histories, future: Histories, wanted: Histories) -> tuple[Histo
     users = _some_known(past, wanted, _USERS)
 
     events = random.choice(len(wanted.items), min(_EVENTS, len(wanted.items)), replace=False)
+    events = events[is_affordable(wanted.rows()[events], past.sizes + future.sizes)]
     owners = wanted.rows()[events]
     since = future.take(owners)
     since = since.select(since.times < wanted.times[events].repeat(since.sizes))
