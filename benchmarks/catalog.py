@@ -4,13 +4,13 @@ python benchmarks/catalog.py [--items 300000] [--method auto] [--text-ids]
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from timing import peak_gigabytes
 
 import lately
 from lately.events.catalog import Catalog
@@ -101,7 +101,7 @@ def main():
         typical(f"  with {name}", lambda options=options: model.recommend(1, **options))
     typical("rerank 100 items", lambda: model.rerank(1, map(item, range(100))))
     typical("trending in a category", lambda: model.trending(category="c7"))
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+    print(f"peak memory {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

@@ -27,12 +27,12 @@ def square(value, times):
 
 def measure(events, name, hertz):
     scorer = lately.fit(events, name).scorer
-    data, search, k = scorer.data, scorer.search, scorer.shortlist_size
+    data = scorer.data
+    search = scorer.search
+    k = scorer.shortlist_size
     cycles = warm(lambda: search.best_for_all(k)) * thread_count() * hertz
-    updates, steps = (
-        np.square(data.audiences).sum(),
-        np.sort(data.pairs.sizes).cumsum()[:: -strip_lanes(search.formula)].sum(),
-    )
+    updates = np.square(data.audiences).sum()
+    steps = np.sort(data.pairs.sizes).cumsum()[:: -strip_lanes(search.formula)].sum()
     print(f"{name}, all users: {updates / cycles:.2f} updates a cycle, {cycles / steps:.1f} cycles a step")
     users = np.random.default_rng(0).integers(data.n_users, size=(QUERIES, 1), dtype=np.int32)
     queries = [(scorer.rows(Queries(data, user)), user) for user in users]

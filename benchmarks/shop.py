@@ -18,9 +18,8 @@ def stale_pages(events: lately.Events) -> tuple[int, int]:
     orders = [each.to_frame().select("item", "time") for each in (events, events.guests) if each is not None]
     sales = pl.concat(orders).group_by("item").agg(pl.col("time").max())
     idle = sales.select("item", days=(pl.col("time").max() - pl.col("time")).dt.total_seconds() / 86_400)
-    live, stale = (
-        idle.filter(rule)["item"].to_list() for rule in (pl.col("days") <= 30, pl.col("days") > 90)
-    )
+    live = idle.filter(pl.col("days") <= 30)["item"].to_list()
+    stale = idle.filter(pl.col("days") > 90)["item"].to_list()
     pages = lately.Popular().fit(events).similar()  # pages are the same for every method
     pages = pages.filter(pl.col("item").is_in(live))
     return pages.filter(pl.col("similar").is_in(stale))["item"].n_unique(), pages["item"].n_unique()

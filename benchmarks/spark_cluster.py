@@ -48,7 +48,8 @@ def on_spark(asked: argparse.Namespace, folder: Path) -> float:
             found.unpersist()
 
         def report(label: str) -> None:
-            python, java = peak_megabytes(os.getpid()), peak_megabytes(jvm)
+            python = peak_megabytes(os.getpid())
+            java = peak_megabytes(jvm)
             print(f"driver's peak after {label}: Python {python:,.0f} MB, JVM {java:,.0f} MB")
 
         Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the sample

@@ -61,14 +61,16 @@ def test_the_sieve_keeps_the_best_of_all_pairs(name):
         assert_best_of_every(search, queries, users, [part[users] for part in search.best_for_all(K)])
 
 
+@pytest.mark.parametrize("formula", [formulas.OVERLAP, formulas.COSINE])
 @pytest.mark.parametrize("shared", [60_000, 2**16, 70_000])
-def test_a_tally_does_not_overflow_for_a_pair_that_shares_very_many_items(shared):
+def test_a_tally_does_not_overflow_for_a_pair_that_shares_very_many_items(shared, formula):
     n_loners = 1000  # with an item each, which makes the data sparse
     indptr = np.append([0, shared], 2 * shared + np.arange(n_loners + 1))
     items = np.concatenate([np.arange(shared), np.arange(shared + n_loners)]).astype(np.int32)
-    tiles = build_tiles(indptr, items, np.empty(0), shared + n_loners)
+    values = np.ones(0 if formula in formulas.COUNTS else len(items))
+    tiles = build_tiles(indptr, items, values, shared + n_loners)
     assert tiles.width[0] > DENSE_TILE
-    found = Search(tiles, formulas.OVERLAP).best_for_all(1)
+    found = Search(tiles, formula).best_for_all(1)
     assert found.rows[:3, 0].tolist() == [1, 0, -1]
     assert found.values[0, 0] == 1
 

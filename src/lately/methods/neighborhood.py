@@ -158,9 +158,9 @@ class RatingNeighborhood(Neighborhood):
         start = Reason("your usual rating", f"The score starts from the average rating, {mean:.2f}.", mean)
         return [start, *super().explain(query, item)]
 
-    def _deviations(self, pairs: Histories, means: np.ndarray) -> Ballots:
+    def _deviations(self, pairs: Histories, centers: np.ndarray) -> Ballots:
         ratings = pairs.column("ratings")
-        return Ballots(pairs.indptr, pairs.items, ratings, means, ZERO * self.data.stats.range)
+        return Ballots(pairs.indptr, pairs.items, ratings, centers, ZERO * self.data.stats.range)
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         return weights / weights.sum()  # type: ignore[no-any-return]

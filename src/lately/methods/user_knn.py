@@ -65,13 +65,12 @@ class _Similar(RatingNeighborhood):
 
     def _compared(self, pairs: Histories) -> np.ndarray:
         """The ratings as the formula takes them."""
-        ratings = pairs.column("ratings")
         stats = self.data.stats
         if self.similarity == "jaccard":
             return np.empty(0)
         if self.similarity == "cosine":
-            return ratings
-        centered = stats.deviations(ratings, (stats.low + stats.high) / 2)
+            return pairs.column("ratings")
+        centered = self._deviations(pairs, np.full(len(pairs), (stats.low + stats.high) / 2)).votes()
         centered /= stats.range or math.inf
         return centered
 

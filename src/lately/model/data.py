@@ -98,11 +98,6 @@ class Stats:
             return np.ones(len(events.items), bool)
         return ~(events.ratings < self.liked - ZERO * self.range)
 
-    def deviations(self, ratings: np.ndarray, centers: np.ndarray | float) -> np.ndarray:
-        deviations: np.ndarray = ratings - centers
-        deviations[np.abs(deviations) <= ZERO * self.range] = 0
-        return deviations
-
 
 @dataclass(frozen=True, eq=False)
 class Data:

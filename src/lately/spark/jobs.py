@@ -153,7 +153,9 @@ def _one_of(method: Method | str, names: Sequence[str]) -> Method:
 
 
 def _check_names(options: dict[str, Any]) -> None:
-    for name in sorted(options.keys() - _FIT_OPTIONS):
+    unknown = options.keys() - _FIT_OPTIONS
+    if unknown:
+        name = min(unknown)
         raise InputError(f"There is no option {name!r} on Spark. Use {', '.join(_FIT_OPTIONS)}.", field=name)
 
 

@@ -180,7 +180,7 @@ def _spare_later_tasks() -> None:
 
 @cache
 def _freeze_once(n_modules: int) -> None:
-    """Exempt what has been imported so far from collection."""
+    """Exempt what has been imported so far from collection. It runs again once there are more modules."""
     gc.freeze()
 
 

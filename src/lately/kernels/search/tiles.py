@@ -77,7 +77,7 @@ def build_tiles(indptr: np.ndarray, items: np.ndarray, values: np.ndarray, n_ite
     cursors[:, _NEXT_ENTRY] = first_entry[:-1]
 
     def fill(start: int, stop: int) -> None:
-        """The items that start between these entries."""
+        """The items that start between these entries. No two items share a place, so threads never meet."""
         _fill(indptr, items, values, tiles, cursors, *first_entry.searchsorted([start, stop]))
 
     run_blocks(fill, len(items), max(math.ceil(len(items) / thread_count()), _ENTRIES_FOR_THREADS))
