@@ -52,12 +52,12 @@ def test_the_batches_give_what_updates_and_single_calls_do(events, method):
     time = pl.col("time")
     comparison = compare(events, method, next=True, steps=2)
     cut = comparison.folds["cut"].max()
-    later = lately.read(events).to_frame().filter(time > cut)["time"].sort()
+    firsts = lately.read(events).to_frame().sort("time").unique(["user", "item"], keep="first")
+    later = firsts.filter(time > cut)["time"].sort()
     middle = later[(len(later) - 1) // 2]
     fitted = method.fit(events.filter(time <= cut))
     updated = fitted.update(events.filter(time > cut, time <= middle))
 
-    firsts = lately.read(events).to_frame().sort("time").unique(["user", "item"], keep="first")
     liked = firsts.filter(pl.col("rating") >= 4) if "rating" in events else firsts
     expected = []
     for user, item, moment in liked.filter(time > cut).select("user", "item", "time").rows():
@@ -68,6 +68,15 @@ def test_the_batches_give_what_updates_and_single_calls_do(events, method):
     found = comparison.users.filter(method=method.name, fold=4)["ndcg"]
     assert sorted(found) == pytest.approx(sorted(expected))
     assert sum(expected) > 0
+
+
+def test_repeats_change_neither_the_folds_nor_the_cases():
+    firsts = visits().sort("time").unique(["user", "item"], keep="first", maintain_order=True)
+    repeats = firsts.head(len(firsts) // 2).with_columns(pl.col("time") + timedelta(seconds=1))
+    plain = compare(firsts, "popular", next=True, steps=3)
+    whole = compare(pl.concat([firsts, repeats]), "popular", next=True, steps=3)
+    assert whole.folds["cut"].equals(plain.folds["cut"])
+    assert_frame_equal(whole.known.select("user", "time", "ndcg"), plain.known.select("user", "time", "ndcg"))
 
 
 def test_an_own_method_gets_all_before_an_event_and_nothing_else():

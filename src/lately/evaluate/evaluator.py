@@ -91,7 +91,9 @@ class Evaluator:
         self.fit_options = {name: read_options.pop(name, None) for name in ("scale", "liked", "deny")}
         events = read(source, rules=EventRules.with_scale(self.fit_options["scale"]), **read_options)
         self.events = events if now is None else events.as_of(parse_time(now))
-        self.folds = Folds(self.events, repeats=target is not Target.LATER)
+        self.folds = Folds(
+            self.events, repeats=target is not Target.LATER, tests_repeats=target is Target.AGAIN
+        )
         self._check_target()
 
         # Only the evaluator knows the whole data's scale. A model sees its own fold's.

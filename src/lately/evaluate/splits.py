@@ -57,7 +57,8 @@ class Folds:
     A fold is built when asked for, so only one is in memory.
     """
 
-    def __init__(self, events: Events, *, repeats: bool = False) -> None:
+    def __init__(self, events: Events, *, repeats: bool = False, tests_repeats: bool = False) -> None:
+        """Periods go by the tested events, so a log has the same ones with and without its repeats."""
         self._repeats = repeats
         self.catalog = PastCatalog(events)
         counted = self._counted(events)
@@ -66,10 +67,11 @@ class Folds:
         self._pairs_change = self.timed and (events.has_returns or events.log.weights is not None)
         self._events = events if self._pairs_change else counted
         self._times = counted.log.times if self.timed else _shuffled(counted.log, seed=0)
-        if not len(counted) or self._times.min() == self._times.max():
+        self._tested_times = self._times if tests_repeats else self._times[is_first(counted.log)]
+        if not len(counted) or self._tested_times.min() == self._tested_times.max():
             raise InputError("There are too few events to learn from some and test on others. Give more.")
         last = int(events.log.times.max()) if self.timed else len(self._times)
-        self.periods = _periods([*_cuts(self._times, FOLD_TENTHS), last])
+        self.periods = _periods([*_cuts(self._tested_times, FOLD_TENTHS), last])
 
     def __len__(self) -> int:
         return len(self.periods)
@@ -94,7 +96,8 @@ class Folds:
 
     def steps(self, period: Period, count: int) -> list[Period]:
         """The period in `count` parts of about as many events each, or fewer where times are equal."""
-        times = self._times[(self._times > period.start) & (self._times <= period.end)]
+        times = self._tested_times
+        times = times[(times > period.start) & (times <= period.end)]
         inner = np.quantile(times, np.arange(1, count) / count, method="lower")
         return _periods(sorted({period.start, *inner.tolist(), period.end}))
 
