@@ -1,5 +1,6 @@
 """`auto` on data with a planted answer. The promises that all methods keep are tested with all methods."""
 
+import itertools
 import re
 
 import numpy as np
@@ -80,6 +81,32 @@ def test_follows_the_order_of_a_series():
     events = table(np.repeat(np.arange(800), 8), ((starts + step) % 200).ravel(), (began + 3 * step).ravel())
     lists = lately.Auto(cuts=2).fit(events).recommend(list(range(800)), n=1)
     assert (lists["item"].to_numpy() == (starts[:, 0] + 8) % 200).mean() > 0.8
+
+
+def test_learns_that_users_work_down_the_alphabet():
+    """Too few users take the same steps for that to show the way."""
+    rng = np.random.default_rng(0)
+    by_title = rng.permutation(3000)
+    places = rng.integers(2800, size=(500, 1)) + rng.integers(1, 30, (500, 6)).cumsum(axis=1)
+    days = rng.uniform(0, 100, (500, 1)) + np.arange(6) / 1000
+    events = table(np.repeat(np.arange(500), 6), by_title[places].ravel(), days.ravel())
+    titles = ["".join(letters) for letters in itertools.product("abcdefghijklmno", repeat=3)][:3000]
+    model = lately.Auto(cuts=4).fit(events, items=pl.DataFrame({"item": by_title, "title": titles}))
+    last = int(by_title[places[0, -1]])
+    listed = top(model, history=[last])
+    steps = by_title.argsort()[listed] - places[0, -1]
+    assert np.mean((steps > 0) & (steps < 100)) >= 0.8
+    assert "from A to Z" in "".join(model.explain(None, listed[0], history=[last])["detail"])
+
+
+def test_a_fit_of_much_data_drops_the_signals_that_add_nothing_and_keeps_the_rest(monkeypatch):
+    monkeypatch.setattr("lately.methods.auto.training._LARGE", 1000)
+    model = lately.Auto(cuts=4).fit(clubs(n_users=3000))  # their order is chance
+    lists = model.recommend(list(range(300)), n=6)
+    assert (lists["item"] // 100 == lists["user"] % 5).all()
+    assert share_of(model, "close together") < 1e-6
+    assert not any(name.startswith("close_together") for name in model.tables)
+    assert {item // 100 for item in top(model.update(table([-1], [400], [100])), -1, n=5)} == {4}
 
 
 @pytest.mark.parametrize(("column", "low", "high"), [("rating", 1, 5), ("event", "view", "purchase")])

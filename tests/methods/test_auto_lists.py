@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import lately
-from lately.methods.auto.batch import CONTEXT_LIMIT
+from lately.kernels.auto.contexts import CONTEXT_LIMIT
 from lately.methods.auto.shortlist import Shortlist
 
 USERS = list(range(40))
@@ -44,7 +44,7 @@ def test_no_item_that_is_left_out_lies_above_the_ceiling(n_contexts):
 
 @pytest.mark.parametrize("options", [{}, {"allow": range(0, 9000, 50)}])
 def test_a_short_list_is_the_start_of_one_that_scores_every_item(options, monkeypatch):
-    monkeypatch.setattr("lately.methods.auto.signals.items._MOST_ACTIVE", 100)
+    monkeypatch.setattr("lately.methods.auto.item_stats._MOST_ACTIVE", 100)
     model = lately.Auto(leading_items=50, factors=8, cuts=0).fit(events(20_000, 3000, 9000))
     assert len(model.scorer.blend.shortlist.items) < len(model.items) / 4
     in_full = model.recommend(USERS, n=300, **options)

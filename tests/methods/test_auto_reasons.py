@@ -47,21 +47,18 @@ def shop():
         *((f"critic {user}", "loathed", day, 1) for user, day in enumerate(DAYS)),
         *chosen_alone("launched", np.linspace(98, 100, 20)),
         *chosen_alone("revived", [0, *np.linspace(98, 100, 20)[1:]]),
-        *chosen_alone("spring hit", np.linspace(20, 24, 40)),
         *chosen_in_turn("volume 1", "volume 2", gap=3),
         *chosen_in_turn("torch", "battery", gap=MINUTE),
         *chosen_in_turn("atlas", *(f"map {number}" for number in range(60)), "globe", gap=0.1),
         *chosen_in_turn("oar", "boat", gap=3),
         *chosen_in_turn("sail", "boat", gap=3),
-        ("in spring", "diary", 22, 4),
-        ("in autumn", "diary", 70, 4),
     ]
     return lately.Auto(cuts=0).fit(sales(rows, "rating"))
 
 
-def explanation(model, item, *, user=None, after="club 0 book 0"):
-    """For a known user, or else for a visitor who has just chosen `after`."""
-    return model.explain(user, item, history=None if user else [after])
+def explanation(model, item, *, after="club 0 book 0"):
+    """For a visitor who has just chosen `after`."""
+    return model.explain(None, item, history=[after])
 
 
 def contributions(model, item, **whose):
@@ -134,13 +131,21 @@ def test_similar_users_count_as_soon_as_an_update_brings_them(shop):
     assert "also chose item oar" in detail(updated, "similar users", "torch", after="oar")
 
 
-def test_passed_over_counts_against_what_was_a_hit_while_the_user_was_active(shop):
-    there = contributions(shop, "spring hit", user="in spring")
-    elsewhere = contributions(shop, "spring hit", user="in autumn")
-    assert greatest(gains(elsewhere, there)) == "passed over"
-    assert there["passed over"] < elsewhere["passed over"]
-    assert "Others were choosing it" in detail(shop, "passed over", "spring hit", user="in spring")
-    assert "little known" in detail(shop, "passed over", "spring hit", user="in autumn")
+def test_an_item_from_after_the_fit_takes_on_the_taste_of_its_first_users(shop):
+    first_readers = [(f"member {user}", "sequel", 100, 4) for user in range(0, 40, 4)]  # all of club 0
+    updated = shop.update(sales(first_readers, "rating"))
+    inside = contributions(updated, "sequel", after="club 0 book 1")
+    outside = contributions(updated, "sequel", after="club 1 book 1")
+    assert inside["taste"] > 2 * abs(outside.get("taste", 0))
+    assert inside["your crowd"] > 2 * abs(outside.get("your crowd", 0))
+    assert "taste for item club 0 book 1" in detail(updated, "your crowd", "sequel", after="club 0 book 1")
+
+
+def test_your_crowd_goes_by_an_item_s_latest_users(shop):
+    rows = [(f"member {user}", "fad", 1 if user % 4 else 100, 4) for user in range(80) if user % 4 < 2]
+    updated = shop.update(sales(rows, "rating"))
+    lately_chosen = contributions(updated, "fad", after="club 0 book 1")["your crowd"]
+    assert lately_chosen > 3 * abs(contributions(updated, "fad", after="club 1 book 1")["your crowd"])
 
 
 def test_same_sort_follows_the_fame_of_the_latest_item(shop):

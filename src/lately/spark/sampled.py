@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from lately.methods.auto.signals.items import ItemStats
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.snapshot import Snapshot, set_mean_weight
 from lately.model.data import Data, FitConfig
 from lately.model.method import Method

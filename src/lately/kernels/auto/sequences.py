@@ -27,6 +27,7 @@ class Latest(NamedTuple):
 
     indptr: np.ndarray  # int64
     items: np.ndarray  # int32
+    times: np.ndarray  # int64
     weights: np.ndarray  # float32, events × decays
 
 
@@ -108,21 +109,17 @@ def _shuffle_ties(times: np.ndarray, order: np.ndarray, start: int, stop: int) -
 
 
 @kernel
-def weigh_latest(
-    histories: Sequences, order: np.ndarray, decays: np.ndarray, out: Latest, ends: np.ndarray
-) -> None:
+def weigh_latest(histories: Sequences, order: np.ndarray, decays: np.ndarray, out: Latest) -> None:
     """Fill `out`, whose pointers are set, from unsorted histories and their `time_order`.
 
     `decays` is places × decays, where place 0 is the latest event's. Events at one time have no order, so
-    they share the weight of their places. `ends` gets each history's last two times.
+    they share the weight of their places.
     """
     shared = np.empty(decays.shape[1], np.float32)
-    for row in range(len(ends)):
+    for row in range(len(out.indptr) - 1):
         last = histories.indptr[row + 1] - 1
         first_out = out.indptr[row]
         size = out.indptr[row + 1] - first_out
-        for back in range(min(size, 2)):
-            ends[row, back] = histories.times[order[last - back]]
         place = 0
         while place < size:
             time = histories.times[order[last - place]]
@@ -137,6 +134,7 @@ def weigh_latest(
             for tied in range(place, place + n_tied):
                 event = order[last - tied]
                 out.items[first_out + tied] = histories.items[event]
+                out.times[first_out + tied] = time
                 for decay in range(len(shared)):
                     out.weights[first_out + tied, decay] = shared[decay] * histories.strengths[event]
             place += n_tied

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from lately.kernels.threads import release_freed_memory
 from lately.methods.auto.blend import Signals
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.new_items.scoring import expected_items
 from lately.methods.auto.scorer import AutoScorer
 from lately.methods.auto.signals import FAMILIES, ITEM_SIGNALS
 from lately.methods.auto.signals.family import Family
-from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
 from lately.model.data import Data
 from lately.model.method import Method, Tune
@@ -24,7 +24,7 @@ from lately.model.text import text_neighbors
 class Auto(Method, frozen=True):
     """Blend order, tastes and trends, with weights learned by predicting what your users took next.
 
-    score(u, i) = Σ_s signal_s(u, i) · (w_0s + w_1s · activity(u) + w_2s · absence(u) + w_3s · pause(u))
+    score(u, i) = Σ_s signal_s(u, i) · Σ_c w_sc · context_c(u), where the contexts tell u's situation
     """
 
     name: ClassVar[str] = "auto"
@@ -55,7 +55,8 @@ class Auto(Method, frozen=True):
 
     def updated(self, data: Data, tables: Tables, previous: Data) -> Learned:
         text_neighbors(data, previous)
-        return expected_items(data)
+        signals = Signals(self.item_signals, self.families)
+        return {**signals.updated(Snapshot.of(data), tables), **expected_items(data)}
 
     def scorer(self, data: Data, tables: Tables) -> Scorer:
         return AutoScorer(Signals(self.item_signals, self.families), data, tables)

@@ -6,10 +6,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from lately.events.histories import SECOND, Histories
+from lately.events.histories import Histories
+from lately.kernels.auto.contexts import N_CONTEXTS, Present, fill_contexts
 from lately.kernels.auto.sequences import Latest, Sequences, time_order, weigh_latest
 from lately.kernels.auto.sums import LANES, Scratch, Sums
 from lately.kernels.rows import pointers
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.snapshot import Snapshot
 
 MOST_EVENTS = 2048
@@ -28,15 +30,6 @@ class Decay(IntEnum):
 _HALF_LIVES = np.array([0.01, 2, 10, np.inf])  # in events, for each decay
 _DECAYS = np.exp2(-np.arange(MOST_EVENTS)[:, None] / _HALF_LIVES).astype(np.float32)
 _DECAYS[_DECAYS < 1e-4] = 0
-
-CONTEXTS = ("constant", "activity", "absence", "pause")
-"""What a signal's weight depends on: 1, the length of the history, whether its user has left since its last
-event, and the time between its last two. Each is scaled to lie between 0 and `CONTEXT_LIMIT`."""
-CONTEXT_LIMIT = 2.5
-
-_VISIT = 1800 * SECOND  # after so long without an event, a user has half left
-_SHORT_PAUSE = 10 * SECOND
-_USUAL_PAUSE = 1 / 100  # in spans, for a history of one event
 
 _thread = threading.local()
 
@@ -58,34 +51,27 @@ class Batch:
     latest: Latest
     """Its weights have a column for each `Decay`."""
     contexts: np.ndarray
-    """Queries × `CONTEXTS`."""
-    absence: np.ndarray
-    """Of each query: the microseconds from its last event to now."""
+    """Queries × the contexts that `kernels.auto.contexts` names."""
     n_items: int
 
     @classmethod
     def of(cls, snapshot: Snapshot, pairs: Histories) -> "Batch":
         indptr = pointers(np.minimum(pairs.sizes, MOST_EVENTS))
+        n_events = indptr[-1]
         latest = Latest(
-            indptr, np.empty(indptr[-1], np.int32), np.empty((indptr[-1], len(Decay)), np.float32)
+            indptr,
+            items=np.empty(n_events, np.int32),
+            times=np.empty(n_events, np.int64),
+            weights=np.empty((n_events, len(Decay)), np.float32),
         )
-        stats = snapshot.stats
-        last_times = np.full((len(pairs), 2), stats.now)
         unsorted = Sequences(pairs.indptr, pairs.items, pairs.times, snapshot.strengths(pairs))
-        weigh_latest(unsorted, time_order(pairs.indptr, pairs.times), _DECAYS, latest, last_times)
-
-        last, before_last = last_times.T
-        absence = stats.ages(last)
-        pause = np.where(pairs.sizes > 1, last - before_last, _USUAL_PAUSE * stats.span)
-        contexts = np.ones((len(pairs), len(CONTEXTS)), np.float32)
-        contexts[:, 1] = np.log1p(pairs.sizes) / 3
-        contexts[:, 2] = CONTEXT_LIMIT * absence / (absence + _VISIT)
-        contexts[:, 3] = np.log1p(pause / _SHORT_PAUSE) / 8
-        np.minimum(contexts, CONTEXT_LIMIT, out=contexts)
-        return cls(pairs, latest, contexts, absence, snapshot.n_items)
+        weigh_latest(unsorted, time_order(pairs.indptr, pairs.times), _DECAYS, latest)
+        contexts = np.empty((len(pairs), N_CONTEXTS), np.float32)
+        fill_contexts(latest, int(Decay.SHORT), snapshot.shared(_present), contexts)
+        return cls(pairs, latest, contexts, snapshot.n_items)
 
     def __len__(self) -> int:
-        return len(self.absence)
+        return len(self.contexts)
 
     @property
     def scratch(self) -> Scratch:
@@ -106,7 +92,12 @@ class Batch:
         """For one history: a query for each of its latest events, with the weights that it has there."""
         items = self.latest.items[:depth]
         indptr = np.arange(len(items) + 1)
-        alone = Latest(indptr, items, self.latest.weights[:depth])
+        alone = Latest(indptr, items, self.latest.times[:depth], self.latest.weights[:depth])
         pairs = Histories(indptr, items, np.zeros(len(items), np.int64))
         contexts = self.contexts.repeat(len(items), axis=0)
-        return Batch(pairs, alone, contexts, self.absence.repeat(len(items)), self.n_items)
+        return Batch(pairs, alone, contexts, self.n_items)
+
+
+def _present(snapshot: Snapshot) -> Present:
+    items = ItemStats.of(snapshot)
+    return Present(int(snapshot.stats.now), int(snapshot.stats.span), items.fame, items.age)

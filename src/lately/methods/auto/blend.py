@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lately.kernels.auto.contexts import N_CONTEXTS
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import pointers
-from lately.methods.auto.batch import CONTEXTS, Batch
+from lately.methods.auto.batch import Batch
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.shortlist import Shortlist
-from lately.methods.auto.signals.family import Evidence, Family, Source
-from lately.methods.auto.signals.items import ItemStats
+from lately.methods.auto.signals.family import CurrentFamily, Evidence, Family, Source
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.totals import Totals
 from lately.model.scorer import Scores, Tables
 from lately.model.signals import Signal
+from lately.model.tables import Learned
 
 
 class Declared(NamedTuple):
@@ -53,9 +55,14 @@ class Signals:
     @property
     def prior(self) -> np.ndarray:
         """Contexts × signals."""
-        prior = np.zeros((len(CONTEXTS), len(self.declared)))
+        prior = np.zeros((N_CONTEXTS, len(self.declared)))
         prior[0] = [signal.prior for signal in self.declared]
         return prior
+
+    def updated(self, snapshot: Snapshot, tables: Tables) -> Learned:
+        """The tables that follow the events, for a snapshot that is later than the fit."""
+        current = [family for family in self.families if isinstance(family, CurrentFamily)]
+        return {name: table for family in current for name, table in family.updated(snapshot, tables).items()}
 
     def to_tables(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         columns = zip(self.declared, weights.T, strict=True)
@@ -63,7 +70,7 @@ class Signals:
 
     def weights(self, tables: Mapping[str, np.ndarray]) -> np.ndarray:
         """A signal that is newer than the tables weighs 0, so a saved model keeps its results."""
-        nothing = np.zeros(len(CONTEXTS))
+        nothing = np.zeros(N_CONTEXTS)
         return np.column_stack(
             [tables.get(f"auto.{signal.name}.weight", nothing) for signal in self.declared]
         )

@@ -22,10 +22,6 @@ _HIGH_AND_LOW = {
     "trend": ("Rising {lately}.", "Quieter than most {lately}."),
     "item's age": ("Newer than most.", "Older than most."),
     "ratings": ("Rated better than most.", "Rated worse than most."),
-    "passed over": (
-        "Others were choosing it around the time of your choices.",
-        "It was little known at the time of your choices.",
-    ),
     "audience": ("Reaches occasional users.", "Chosen mostly by heavy users."),
 }
 _SURVEYED_USERS = 200

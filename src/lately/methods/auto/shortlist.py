@@ -9,9 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from lately.kernels.auto.blend import padded
+from lately.kernels.auto.contexts import CONTEXT_LIMIT
 from lately.kernels.auto.embedding import tiled
 from lately.kernels.lists import NO_ITEMS
-from lately.methods.auto.batch import CONTEXT_LIMIT
 
 _FEW = 4000  # so many items without dense signals are all listed
 _IN_DEMAND = 1000  # of more, so many are

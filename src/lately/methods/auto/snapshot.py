@@ -119,7 +119,7 @@ class Snapshot:
         """The latest events alone, with each item's occurrences in order of time too."""
 
         def build() -> list[np.ndarray]:
-            sequences, occurrences = self._in_time_order(self._recent_pairs())
+            sequences, occurrences = self._in_time_order(self.recent_pairs)
             order = time_order(occurrences.indptr, gather(sequences.times, occurrences.events))
             events = gather(occurrences.events, order)
             return [*sequences, occurrences.indptr, events, gather(occurrences.users, order)]
@@ -128,7 +128,9 @@ class Snapshot:
         n_fields = len(Sequences._fields)
         return Sequences(*arrays[:n_fields]), Occurrences(*arrays[n_fields:])
 
-    def _recent_pairs(self) -> Histories:
+    @cached_property
+    def recent_pairs(self) -> Histories:
+        """The latest `discoveries`, with a row for each user who has any."""
         pairs = self.discoveries
         if len(pairs.items) > MOST_RECENT_EVENTS:
             times = pairs.times[:: 1 + len(pairs.times) // 100_000]  # a sample finds the moment well enough

@@ -9,9 +9,12 @@ from lately.kernels.threads import run_blocks
 
 # On leaving the prior: for the weight that all users share, and for how it depends on a context.
 _PENALTY = 10.0
-_CONTEXT_PENALTY = 100.0
+_CONTEXT_PENALTY = 35.0
+_FEW_CASES = 5000  # fewer show too few situations to tell how the weights depend on them
 _TOGETHER = 10.0  # how much more freely a reason's weights may scale together than one may move alone
 _FEW_USERS = 30  # however many cases fewer users give, they show only those users' own habits
+
+_LEAST_GAIN = 0.002  # in log likelihood a case, for which a group of signals is worth its time
 
 _MOST_ROUNDS = 12
 _SETTLED = 0.5  # the gain in log likelihood, twice over, that is not worth another round
@@ -36,9 +39,12 @@ class _Slope(NamedTuple):
 
 
 def fit_weights(
-    training_sets: Sequence[TrainingSet], prior: np.ndarray, reasons: Sequence[str]
+    training_sets: Sequence[TrainingSet], prior: np.ndarray, reasons: Sequence[str], optional: Sequence[slice]
 ) -> np.ndarray:
-    """Contexts × signals, drawn toward `prior`, by Newton's method."""
+    """Contexts × signals, drawn toward `prior`, by Newton's method.
+
+    Of the `optional` groups of signals, those that add next to nothing get weights of 0.
+    """
     training_sets = [each for each in training_sets if len(each.weights)]
     if not training_sets:
         return prior
@@ -49,7 +55,7 @@ def fit_weights(
     centered = [each._replace(contexts=each.contexts @ centering) for each in training_sets]
     start = np.linalg.solve(centering, prior)
     n_users = len(np.unique(np.concatenate([each.users for each in training_sets])))
-    penalties = _penalties(prior, reasons) * (1 + (_FEW_USERS / n_users) ** 2)
+    penalties = _penalties(prior, reasons, len(contexts)) * (1 + (_FEW_USERS / n_users) ** 2)
     stride = 1 + len(contexts) // _CURVATURE_CASES
 
     def slope_at(change: np.ndarray) -> _Slope:
@@ -74,10 +80,35 @@ def fit_weights(
         step = np.linalg.solve(slope.hessian, slope.gradient)
         if slope.gradient @ step < _SETTLED:
             break
-    return np.asarray(centering @ (start + change.reshape(prior.shape)))
+    weights = start + change.reshape(prior.shape)
+    seen = [group for group in optional if any(each.wanted[:, group].any() for each in training_sets)]
+    weights = _pruned(weights, slope.hessian, seen, _LEAST_GAIN * case_weights.sum())
+    return np.asarray(centering @ weights)
 
 
-def _penalties(prior: np.ndarray, reasons: Sequence[str]) -> np.ndarray:
+def _pruned(weights: np.ndarray, hessian: np.ndarray, groups: Sequence[slice], least: float) -> np.ndarray:
+    """Drop groups, the most dispensable first, while the log likelihood falls by less than `least` for each.
+
+    The other weights make up for a group as far as they can (Hassibi and Stork's Optimal Brain Surgeon).
+    """
+    places = np.arange(weights.size).reshape(weights.shape)
+    left = [places[:, group].ravel() for group in groups]
+    flat = weights.ravel().copy()
+    covariance = np.linalg.inv(hessian)
+    dropped = np.zeros(weights.size, bool)
+    while left:
+        losses = [flat[own] @ np.linalg.solve(covariance[np.ix_(own, own)], flat[own]) / 2 for own in left]
+        if min(losses) >= least:
+            break
+        own = left.pop(int(np.argmin(losses)))
+        making_up = np.linalg.solve(covariance[np.ix_(own, own)], covariance[own]).T
+        flat -= making_up @ flat[own]
+        covariance -= making_up @ covariance[own]
+        dropped[own] = True
+    return np.where(dropped, 0, flat).reshape(weights.shape)
+
+
+def _penalties(prior: np.ndarray, reasons: Sequence[str], n_cases: int) -> np.ndarray:
     """The inverse covariance of the weights before any data is seen.
 
     A reason's signals are expected to grow and shrink together, so a few cases can tell that order or
@@ -86,7 +117,8 @@ def _penalties(prior: np.ndarray, reasons: Sequence[str]) -> np.ndarray:
     labels = np.array(reasons)
     together = (labels[:, None] == labels) * np.outer(prior[0], prior[0])
     covariance = np.eye(len(labels)) + _TOGETHER * together
-    by_context = np.diag([_PENALTY, *[_CONTEXT_PENALTY] * (len(prior) - 1)])
+    context_penalty = _CONTEXT_PENALTY * (1 + _FEW_CASES / n_cases)
+    by_context = np.diag([_PENALTY, *[context_penalty] * (len(prior) - 1)])
     return np.kron(by_context, np.linalg.inv(covariance))
 
 

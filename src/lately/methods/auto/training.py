@@ -4,6 +4,9 @@ At each cut the tables are learned from the events up to it, as a fit would. Fro
 replayed in steps, as updates would bring them.
 """
 
+from collections.abc import Iterable
+from functools import reduce
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +24,7 @@ from lately.methods.auto.signals.family import Settings
 from lately.methods.auto.signals.together import principal_tastes
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.softmax import TrainingSet, fit_weights
+from lately.model.scorer import Tables
 from lately.model.tables import Learned, Table, arrays, with_learned
 
 _NEXT_CASES = 20_000  # over all cuts
@@ -30,6 +34,8 @@ _BASKET_WEIGHT = 0.5
 _LATER_WEIGHT = 2.0  # of a user's later weeks, against one next event
 _MOST_TARGETS = 10  # a user who likes more than so many items later counts no more for that
 _CUT_HALF_LIFE = 6  # in cuts, of the weight of a cut's cases
+
+_LARGE = 1_000_000  # pairs; with more, lists for all users take long enough to drop idle families
 
 _BEST = 150  # a case's candidates: the best by the priors,
 _RANDOM = 20  # and some of the others
@@ -46,13 +52,15 @@ class _CutSets(NamedTuple):
 
 def learn(present: Snapshot, signals: Signals, settings: Settings, most_cuts: int) -> Learned:
     replay = Replay(present, most_cuts)
-    tables: dict[str, Table] = {}
+    by_family: list[Learned] = []
+    for_ratings: list[Learned] = []
     by_cut: dict[int, _CutSets] = {}
 
     def work(job: int, _: int) -> None:
         """The present's tables take longest, so they come first."""
         if job == 0:
-            tables.update(_tables(present, signals, settings))
+            by_family.extend(family.learn(present, settings) for family in signals.families)
+            for_ratings.append(_rating_tables(present, settings))
         else:
             by_cut[job - 1] = _sets_at(replay, job - 1, signals, settings)
 
@@ -61,25 +69,28 @@ def learn(present: Snapshot, signals: Signals, settings: Settings, most_cuts: in
         run_blocks(work, 1 + len(replay.cuts), 1, "Learning how much time matters")
         cuts = [by_cut[back] for back in sorted(by_cut)]
         with progress.task("Weighing the signals"):
+            lists = [each for cut in cuts for each in cut.lists]
             reasons = [signal.reason for signal in signals.declared]
-            weights = fit_weights([each for cut in cuts for each in cut.lists], signals.prior, reasons)
+            optional = signals.columns if len(present.pairs.items) > _LARGE else []
+            weights = fit_weights(lists, signals.prior, reasons, optional)
+            in_use = compress(by_family, [weights[:, columns].any() for columns in signals.columns])
             return {
-                **tables,
+                **_joined([*in_use, *for_ratings]),
                 **signals.to_tables(weights),
                 **new_items.fit_weights([cut.new_items for cut in cuts]),
                 **ratings.fit_weights(cut.ratings for cut in cuts),
             }
 
 
-def _tables(snapshot: Snapshot, signals: Signals, settings: Settings) -> dict[str, Table]:
-    tables: dict[str, Table] = {}
-    for family in signals.families:
-        tables = with_learned(tables, family.learn(snapshot, settings))
-    if snapshot.pairs.ratings is not None:
-        tastes = snapshot.shared(principal_tastes, settings.leading_items)
-        learned = ratings.learn_tables(snapshot.pairs, snapshot.n_items, snapshot.stats, tastes)
-        tables = with_learned(tables, learned)
-    return tables
+def _rating_tables(snapshot: Snapshot, settings: Settings) -> Learned:
+    if snapshot.pairs.ratings is None:
+        return {}
+    tastes = snapshot.shared(principal_tastes, settings.leading_items)
+    return ratings.learn_tables(snapshot.pairs, snapshot.n_items, snapshot.stats, tastes)
+
+
+def _joined(parts: Iterable[Learned]) -> dict[str, Table]:
+    return reduce(with_learned, parts, {})
 
 
 def _sets_at(replay: Replay, back: int, signals: Signals, settings: Settings) -> _CutSets:
@@ -87,7 +98,8 @@ def _sets_at(replay: Replay, back: int, signals: Signals, settings: Settings) ->
     cut = replay.cuts[back]
     weight = 0.5 ** (back / _CUT_HALF_LIFE)
     snapshot = replay.snapshot(cut)
-    tables = arrays(_tables(snapshot, signals, settings))
+    by_family = [family.learn(snapshot, settings) for family in signals.families]
+    tables = arrays(_joined([*by_family, _rating_tables(snapshot, settings)]))
     at_cut = Blend(signals, snapshot, tables, signals.prior)
 
     future = replay.future(cut)
@@ -97,11 +109,16 @@ def _sets_at(replay: Replay, back: int, signals: Signals, settings: Settings) ->
     lists.append(_training_set(at_cut, cases, weight * _BASKET_WEIGHT))
     steps = list(replay.steps(cut))
     for step in steps:
-        blend = at_cut if step == cut else Blend(signals, replay.snapshot(step), tables, signals.prior)
+        blend = at_cut if step == cut else _updated(signals, replay.snapshot(step), tables)
         cases = replay.next_cases(blend.snapshot, step, _NEXT_CASES // (len(replay.cuts) * len(steps)))
         lists.append(_training_set(blend, cases, weight))
     rating_set = ratings.training_set(tables, snapshot.pairs, future)
     return _CutSets(lists, rating_set, new_items.training_set(at_cut, future))
+
+
+def _updated(signals: Signals, snapshot: Snapshot, tables: Tables) -> Blend:
+    current = arrays(_joined([signals.updated(snapshot, tables)]))
+    return Blend(signals, snapshot, {**tables, **current}, signals.prior)
 
 
 def _training_set(blend: Blend, cases: Cases, weight: float) -> TrainingSet:

@@ -7,11 +7,13 @@ import numpy as np
 
 from lately.kernels.auto.embedding import Trained, descend, sum_rows
 from lately.kernels.auto.rules import Window
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.signals.family import Settings
-from lately.methods.auto.signals.items import ItemStats
-from lately.methods.auto.signals.rules import counted_links
+from lately.methods.auto.signals.rules import counted_links, rarities
 from lately.methods.auto.signals.together import principal_tastes
 from lately.methods.auto.snapshot import Snapshot
+from lately.model.scorer import Tables
+from lately.model.tables import Table
 
 _BROADEST = 8  # the first so many tastes count more
 _BROADEST_WEIGHT = 1.6
@@ -19,9 +21,9 @@ _BROADEST_WEIGHT = 1.6
 _STEPS = np.arange(1, 11, dtype=np.float32)
 _NEAR = Window(after=_STEPS**-0.5, before=_STEPS**-0.5, pause=np.inf)
 _LINKS = 100  # of one item
-_PRIOR_COUNT = 3
+_PRIOR_DEGREE = 3  # so that an item with one chance link stays at the edge
 _SMOOTHING_ROUNDS = 4
-_CLOSE_DIMENSIONS = 3  # for each factor
+_CLOSE_DIMENSIONS = 2  # for each factor
 
 _EPOCHS = 3
 _MOST_EXAMPLES = 1_000_000  # over all epochs
@@ -43,6 +45,25 @@ class ItemVectors(NamedTuple):
     inputs: np.ndarray  # what an item adds to a history's profile
     outputs: np.ndarray  # what a profile is multiplied with
 
+    def to_tables(self, name: str) -> dict[str, Table]:
+        tables = {
+            f"{name}.items": Table(self.items, holds="item"),
+            f"{name}.slots": Table(self.slots, rows="item"),
+            f"{name}.inputs": Table(self.inputs),
+        }
+        if self.outputs is not self.inputs:
+            tables[f"{name}.outputs"] = Table(self.outputs)
+        return tables
+
+    @classmethod
+    def from_tables(cls, name: str, tables: Tables) -> "ItemVectors | None":
+        if f"{name}.items" not in tables:
+            return None
+        inputs = tables[f"{name}.inputs"]
+        return cls(
+            tables[f"{name}.items"], tables[f"{name}.slots"], inputs, tables.get(f"{name}.outputs", inputs)
+        )
+
 
 def slots_of(items: np.ndarray, n_items: int) -> tuple[np.ndarray, np.ndarray]:
     """The item in each slot, and the slot of each item."""
@@ -57,10 +78,10 @@ def broad_vectors(snapshot: Snapshot, settings: Settings) -> ItemVectors:
     items, slots = slots_of(np.flatnonzero(tastes.any(axis=1)).astype(np.int32), snapshot.n_items)
     vectors = np.pad(tastes[items[1:]], [(1, 0), (0, 0)])
     vectors[:, :_BROADEST] *= _BROADEST_WEIGHT
-    return ItemVectors(items, slots, vectors, _unit(vectors))
+    return ItemVectors(items, slots, vectors, unit(vectors))
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9)))
 
 
@@ -85,15 +106,15 @@ def _spectral_vectors(snapshot: Snapshot, n_dimensions: int) -> ItemVectors:
     graph = sparse.csr_array(edges, (len(items), len(items)))
     graph = graph.maximum(graph.T)
     # The links are scaled by their items' users. Take that off, and scale by the graph's own degrees.
-    roots = np.sqrt(np.diff(snapshot.recent_sequences[1].indptr)[items] + _PRIOR_COUNT)
-    scales = sparse.diags_array((roots / np.sqrt(roots * (graph @ roots) + _PRIOR_COUNT)).astype(np.float32))
+    roots = 1 / rarities(snapshot.recent_sequences[1])[items]
+    scales = sparse.diags_array((roots / np.sqrt(roots * (graph @ roots) + _PRIOR_DEGREE)).astype(np.float32))
     graph = scales @ graph @ scales
 
     # A few rounds of subspace iteration. Stopping early keeps the fine structure in the mix too.
     basis = np.random.default_rng(0).standard_normal((len(items), n_dimensions), np.float32)
     for _ in range(_SMOOTHING_ROUNDS):
         basis = _orthonormal(graph @ basis)
-    vectors = _unit(basis)
+    vectors = unit(basis)
     return ItemVectors(items, slots, vectors, vectors)
 
 
@@ -108,7 +129,7 @@ def _orthonormal(basis: np.ndarray) -> np.ndarray:
 def trained_vectors(snapshot: Snapshot, settings: Settings) -> ItemVectors:
     """The spectral vectors, trained by sampled softmax to tell each event's item from the ten before it."""
     start = close_vectors(snapshot, settings)
-    strongest = _unit(start.inputs[:, -settings.factors :])
+    strongest = unit(start.inputs[:, -settings.factors :])
     sequences, _ = snapshot.recent_sequences
     slots = start.slots[sequences.items]
     first_events = np.repeat(sequences.indptr[:-1], np.diff(sequences.indptr))

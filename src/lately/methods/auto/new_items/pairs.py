@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lately.events.histories import Histories
+from lately.kernels.auto.contexts import LONG_GONE
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import row_sums
 from lately.kernels.terms import (
@@ -28,7 +29,6 @@ _BEST = 20  # items with events that set a user's level
 _PRIOR_EVENTS = 2  # a history starts from this many imagined events of the average user
 _FAINT = 0.01  # a mean cosine
 _FAINT_ODDS = 0.02
-_BRIEF = 1 / 500  # an absence, in spans
 _FAINT_LINKS = 0.1  # a sum of links' strengths
 
 
@@ -117,8 +117,7 @@ class Pairs:
     @property
     def presence(self) -> np.ndarray:
         """1 for a user who is here now, and toward 0 with their absence."""
-        brief = _BRIEF * self.arrivals.blend.snapshot.stats.span or np.inf
-        return np.asarray(1 / (1 + self.users.batch.absence[:, None] / brief), np.float32)
+        return np.asarray(np.exp(-3 * self.users.batch.contexts[:, LONG_GONE, None]))
 
     @cached_property
     def _cosines(self) -> np.ndarray:

@@ -1,6 +1,15 @@
 """`auto`'s signals: those that are the same for all users, and the families of personal ones."""
 
-from lately.methods.auto.signals import exposure, neighbors, rules, taste, text, together, traits, wording
+from lately.methods.auto.signals import (
+    alphabet,
+    neighbors,
+    rules,
+    taste,
+    text,
+    together,
+    traits,
+    wording,
+)
 from lately.methods.auto.signals.family import Family
 from lately.methods.auto.signals.items import ITEM_SIGNALS
 
@@ -13,12 +22,13 @@ FAMILIES: tuple[Family, ...] = (
     neighbors.VISIT_NEIGHBORS,
     neighbors.RECENT_NEIGHBORS,
     taste.PREDICTION,
-    taste.CLOSENESS,
+    taste.SAME_AUDIENCE,
     taste.BROAD_TASTE,
+    taste.CROWD,
     traits.SAME_SORT,
-    exposure.EXPOSURE,
     text.TEXT,
     wording.LATEST_WORDING,
     wording.USUAL_WORDING,
+    alphabet.ALPHABET,
 )
 """The first family of a reason words it in an explanation."""

@@ -59,7 +59,7 @@ class Family(Protocol):
     def terms(self) -> Sequence[Term]: ...
 
     def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
-        """Its tables, which stay as they are until the next fit."""
+        """Its tables. They stay as they are until the next fit, unless it is a `CurrentFamily`."""
 
     def source(self, snapshot: Snapshot, tables: Tables) -> Source | None:
         """None where it has nothing to go on. The snapshot may be later than the tables."""
@@ -78,6 +78,13 @@ class TracedFamily(Family, Protocol):
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
         """A sentence on why the item scores, given the history's items that add most to it."""
+
+
+@runtime_checkable
+class CurrentFamily(Family, Protocol):
+    """One with tables that every update makes anew."""
+
+    def updated(self, snapshot: Snapshot, tables: Tables) -> Learned: ...
 
 
 class Lane(NamedTuple):

@@ -15,13 +15,18 @@ _BLOCK = 2048  # items
 _STEPS = np.arange(1, 11, dtype=np.float32)
 
 
+def rarities(occurrences: Occurrences) -> np.ndarray:
+    """1 over the root of each item's number of users."""
+    return np.asarray((np.diff(occurrences.indptr) + _PRIOR_COUNT) ** -0.5, np.float32)
+
+
 def counted_links(
     sequences: tuple[Sequences, Occurrences], window: Window, k: int, sources: np.ndarray | None = None
 ) -> Links:
-    """Each item's `k` highest counts within the window, over the roots of both items' numbers of users."""
-    counts = np.diff(sequences[1].indptr)
-    scales = ((counts + _PRIOR_COUNT) ** -0.5).astype(np.float32)
-    rows = np.flatnonzero(counts).astype(np.int32) if sources is None else sources
+    """Each item's `k` highest counts within the window, times both items' `rarities`."""
+    _, occurrences = sequences
+    scales = rarities(occurrences)
+    rows = np.flatnonzero(np.diff(occurrences.indptr)).astype(np.int32) if sources is None else sources
     items = np.empty((len(rows), k), np.int32)
     values = np.empty((len(rows), k), np.float32)
 

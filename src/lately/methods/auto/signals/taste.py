@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,20 @@ from lately.methods.auto.batch import MOST_EVENTS, Batch, Decay
 from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals.family import Settings, Source, Term
 from lately.methods.auto.snapshot import Snapshot
+from lately.methods.auto.takers import audience_vectors, crowd_vectors
 from lately.methods.auto.totals import Totals
 from lately.methods.auto.vectors import ItemVectors, broad_vectors, close_vectors, trained_vectors
 from lately.model.data import Data
 from lately.model.scorer import Tables
-from lately.model.tables import Learned, Table
+from lately.model.tables import Learned
 from lately.model.words import some_of
+
+_FITTED = "close_vectors"
 
 
 @dataclass(frozen=True)
 class VectorFamily:
     """value(u, i) = output_i · Σ_j weight(j) · input_j / √Σ_j weight(j)², for each `Decay` in `priors`."""
-
-    reason: ClassVar[str] = "taste"
 
     name: str
     vectors: Callable[[Snapshot, Settings], ItemVectors]
@@ -34,24 +35,20 @@ class VectorFamily:
     priors: Mapping[Decay, float]
     is_cosine: bool = False
     """Whether only a profile's direction counts. Else a history whose items agree counts for more."""
+    reason: str = "taste"
+    sentence: str = "Appeals to the same people as {}."
 
     @cached_property
     def terms(self) -> list[Term]:
         return [Term(f"{self.name}.{decay.name.lower()}", prior) for decay, prior in self.priors.items()]
 
     def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
-        vectors = self.vectors(snapshot, settings)
-        return {
-            f"{self.name}.items": Table(vectors.items, holds="item"),
-            f"{self.name}.slots": Table(vectors.slots, rows="item"),
-            f"{self.name}.inputs": Table(vectors.inputs),
-            f"{self.name}.outputs": Table(vectors.outputs),
-        }
+        return self.vectors(snapshot, settings).to_tables(self.name)
 
     def source(self, snapshot: Snapshot, tables: Tables) -> Source | None:
-        if f"{self.name}.items" not in tables:
+        vectors = ItemVectors.from_tables(self.name, tables)
+        if vectors is None:
             return None
-        vectors = ItemVectors(*(tables[f"{self.name}.{part}"] for part in ItemVectors._fields))
         tiles = tiles_of(vectors)
         decays = np.array(list(self.priors))
 
@@ -67,7 +64,24 @@ class VectorFamily:
         return tables[f"{self.name}.items"]
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
-        return f"Appeals to the same people as {some_of(data, behind) or 'your earlier choices'}."
+        return self.sentence.format(some_of(data, behind) or "your earlier choices")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakersFamily(VectorFamily):
+    """Its `vectors` only place the users. Those that it scores with come from the users' latest events."""
+
+    from_takers: Callable[[Snapshot, ItemVectors], ItemVectors]
+
+    def learn(self, snapshot: Snapshot, settings: Settings) -> Learned:
+        fitted = self.vectors(snapshot, settings)
+        return fitted.to_tables(_FITTED) | self.from_takers(snapshot, fitted).to_tables(self.name)
+
+    def updated(self, snapshot: Snapshot, tables: Tables) -> Learned:
+        fitted = ItemVectors.from_tables(_FITTED, tables)
+        if fitted is None or f"{self.name}.items" not in tables:
+            return {}
+        return self.from_takers(snapshot, fitted).to_tables(self.name)
 
 
 def tiles_of(vectors: ItemVectors) -> Callable[[Shortlist], np.ndarray]:
@@ -95,16 +109,29 @@ PREDICTION = VectorFamily(
     vectors=trained_vectors,
     depth=32,
     scale=0.5,
-    priors={Decay.LAST: 0.1, Decay.SHORT: 0.35, Decay.MEDIUM: 0.1},
+    priors={Decay.LAST: 0.1, Decay.SHORT: 0.3, Decay.MEDIUM: 0.0},
 )
 
-CLOSENESS = VectorFamily(
-    name="closeness",
+SAME_AUDIENCE = TakersFamily(
+    name="same_audience",
     vectors=close_vectors,
-    depth=24,
+    from_takers=audience_vectors,
+    depth=48,
     scale=3.0,
-    priors={Decay.LAST: 0.05, Decay.SHORT: 0.05, Decay.MEDIUM: 0.05},
+    priors={Decay.LAST: 0.1, Decay.SHORT: 0.2, Decay.MEDIUM: 0.3},
     is_cosine=True,
+)
+
+CROWD = TakersFamily(
+    name="crowd",
+    vectors=close_vectors,
+    from_takers=crowd_vectors,
+    depth=128,
+    scale=3.0,
+    priors={Decay.MEDIUM: 0.0, Decay.ALL: 0.1},
+    is_cosine=True,
+    reason="your crowd",
+    sentence="Chosen lately by people with a taste for {}.",
 )
 
 BROAD_TASTE = VectorFamily(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lately.methods.auto.batch import MOST_EVENTS, Decay
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.signals.family import Lane, Settings
-from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.signals.tables import Links, TableFamily
 from lately.methods.auto.snapshot import Snapshot, sample_of
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from lately.kernels.auto.traits import REACH, add_nearness, mean_traits
 from lately.methods.auto.batch import Batch, Decay
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals import items
 from lately.methods.auto.signals.family import Settings, Source, Term
-from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.totals import Totals
 from lately.model.data import Data

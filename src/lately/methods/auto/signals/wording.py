@@ -14,9 +14,9 @@ from lately.kernels.auto.wording import add_cosines, sum_profiles
 from lately.kernels.rows import group
 from lately.kernels.terms import Candidates, TermRows, field_products, take_rows
 from lately.methods.auto.batch import Batch, Decay
+from lately.methods.auto.item_stats import ItemStats
 from lately.methods.auto.shortlist import Shortlist
 from lately.methods.auto.signals.family import Settings, Source, Term
-from lately.methods.auto.signals.items import ItemStats
 from lately.methods.auto.signals.text import describe_likeness
 from lately.methods.auto.snapshot import Snapshot
 from lately.methods.auto.totals import Totals
