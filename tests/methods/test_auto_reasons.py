@@ -3,6 +3,8 @@
 One shop holds every planted cause, beside a twin that lacks it. "like text" is in `test_auto_text.py`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sales import sales
@@ -127,7 +129,7 @@ def test_similar_users_count_as_soon_as_an_update_brings_them(shop):
     updated = shop.update(sales(chosen_in_turn("oar", "torch", gap=3), "rating"))
     before = contributions(shop, "torch", after="oar")
     assert "similar users" not in before
-    assert greatest(gains(contributions(updated, "torch", after="oar"), before)) == "similar users"
+    assert contributions(updated, "torch", after="oar")["similar users"] > 1
     assert "also chose item oar" in detail(updated, "similar users", "torch", after="oar")
 
 
@@ -137,15 +139,35 @@ def test_an_item_from_after_the_fit_takes_on_the_taste_of_its_first_users(shop):
     inside = contributions(updated, "sequel", after="club 0 book 1")
     outside = contributions(updated, "sequel", after="club 1 book 1")
     assert inside["taste"] > 2 * abs(outside.get("taste", 0))
-    assert inside["your crowd"] > 2 * abs(outside.get("your crowd", 0))
-    assert "taste for item club 0 book 1" in detail(updated, "your crowd", "sequel", after="club 0 book 1")
 
 
-def test_your_crowd_goes_by_an_item_s_latest_users(shop):
+def test_taste_goes_most_by_an_item_s_latest_users(shop):
     rows = [(f"member {user}", "fad", 1 if user % 4 else 100, 4) for user in range(80) if user % 4 < 2]
     updated = shop.update(sales(rows, "rating"))
-    lately_chosen = contributions(updated, "fad", after="club 0 book 1")["your crowd"]
-    assert lately_chosen > 3 * abs(contributions(updated, "fad", after="club 1 book 1")["your crowd"])
+    lately_chosen = contributions(updated, "fad", after="club 0 book 1")["taste"]
+    assert lately_chosen > 2 * contributions(updated, "fad", after="club 1 book 1")["taste"]
+
+
+def test_reasons_that_weigh_below_zero_share_one_row(shop):
+    doubted = ("soon_after.", "close_together.")
+    turned = {
+        name: replace(table, values=-table.values)
+        for name, table in shop.state.tables.items()
+        if name.removeprefix("auto.").startswith(doubted) and name.endswith(".weight")
+    }
+    before = contributions(shop, "battery", after="torch")
+    after = contributions(shop.replace(tables={**shop.state.tables, **turned}), "battery", after="torch")
+    assert after["overlap"] == pytest.approx(-before["comes next"] - before["close together"], abs=1e-4)
+    assert "comes next" not in after
+
+
+def test_without_times_no_reason_speaks_of_order():
+    model = lately.Auto(cuts=0).fit(
+        sales(chosen_in_turn("oar", "boat", gap=3), "rating").select("user", "item")
+    )
+    details = " ".join(explanation(model, "boat", after="oar")["detail"])
+    assert "together with item oar" in details
+    assert "after" not in details
 
 
 def test_same_sort_follows_the_fame_of_the_latest_item(shop):

@@ -11,7 +11,7 @@ from lately.methods.auto.signals.family import TracedFamily
 from lately.model.data import Data
 from lately.model.queries import Queries
 from lately.model.scorer import Reason
-from lately.model.words import date_in_words, some_of, with_dates
+from lately.model.words import date_in_words, with_dates
 from lately.wording import counted
 
 _NAMED = 3  # items of the history in one sentence
@@ -45,11 +45,19 @@ def explain(blend: Blend, query: Queries, item: int) -> list[Reason]:
     contributions[largest] += float(score) - sum(contributions.values())
 
     found = []
+    overlap = 0.0
     for reason, contribution in contributions.items():
         if abs(contribution) > _NEGLIGIBLE or reason == "popularity":
             is_high = bool(values[columns[reason][0]] > 0)
             detail = _detail(blend, query, batch, item, reason, contribution, is_high)
-            found.append(Reason(reason, detail, contribution))
+            if detail is None:
+                overlap += contribution
+            else:
+                found.append(Reason(reason, detail, contribution))
+    if overlap:
+        found.append(
+            Reason("overlap", "The reasons partly say the same, so together they count less.", overlap)
+        )
     return sorted(found, key=lambda reason: -(reason.contribution or 0))
 
 
@@ -63,8 +71,12 @@ def _columns(blend: Blend) -> dict[str, list[int]]:
 
 def _detail(
     blend: Blend, query: Queries, batch: Batch, item: int, reason: str, contribution: float, is_high: bool
-) -> str:
-    """`is_high` says whether the reason's first signal is above its mean."""
+) -> str | None:
+    """`is_high` says whether the reason's first signal is above its mean.
+
+    None for a reason that speaks for the item and yet counts against it: signals overlap, so the best blend
+    weighs some of them below 0.
+    """
     data = blend.snapshot.data
     if reason == "popularity":
         return f"Chosen by {data.audiences[item]:,} of {counted(data.n_users, 'user')}."
@@ -79,12 +91,7 @@ def _detail(
     behind, is_linked = _items_behind(blend, query, batch, item, reason)
     if not is_linked:
         return "A change from what you have chosen." if contribution > 0 else "Unlike what you have chosen."
-    if contribution > 0:
-        return families[0].describe(data, item, behind)
-    # Signals overlap, so the best blend weighs some of them below 0.
-    return (
-        f"Takes back part of what other reasons give for {some_of(data, behind) or 'your earlier choices'}."
-    )
+    return families[0].describe(data, item, behind) if contribution > 0 else None
 
 
 def _trend_period(data: Data) -> str:

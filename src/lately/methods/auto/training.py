@@ -27,17 +27,17 @@ from lately.methods.auto.softmax import TrainingSet, fit_weights
 from lately.model.scorer import Tables
 from lately.model.tables import Learned, Table, arrays, with_learned
 
-_NEXT_CASES = 20_000  # over all cuts
-_LATER_CASES = 3200
-_BASKET_CASES = 1200
+_NEXT_CASES = 36_000  # over all cuts
+_LATER_CASES = 4000
+_BASKET_CASES = 2000
 _BASKET_WEIGHT = 0.5
-_LATER_WEIGHT = 2.0  # of a user's later weeks, against one next event
+_LATER_WEIGHT = 1.8  # of a user's later weeks, against one next event
 _MOST_TARGETS = 10  # a user who likes more than so many items later counts no more for that
 _CUT_HALF_LIFE = 6  # in cuts, of the weight of a cut's cases
 
 _LARGE = 1_000_000  # pairs; with more, lists for all users take long enough to drop idle families
 
-_BEST = 150  # a case's candidates: the best by the priors,
+_BEST = 100  # a case's candidates: the best by the priors,
 _RANDOM = 20  # and some of the others
 _BATCH = 64
 
@@ -71,8 +71,7 @@ def learn(present: Snapshot, signals: Signals, settings: Settings, most_cuts: in
         with progress.task("Weighing the signals"):
             lists = [each for cut in cuts for each in cut.lists]
             reasons = [signal.reason for signal in signals.declared]
-            optional = signals.columns if len(present.pairs.items) > _LARGE else []
-            weights = fit_weights(lists, signals.prior, reasons, optional)
+            weights = fit_weights(lists, signals.prior, reasons, _optional(signals, present))
             in_use = compress(by_family, [weights[:, columns].any() for columns in signals.columns])
             return {
                 **_joined([*in_use, *for_ratings]),
@@ -80,6 +79,12 @@ def learn(present: Snapshot, signals: Signals, settings: Settings, most_cuts: in
                 **new_items.fit_weights([cut.new_items for cut in cuts]),
                 **ratings.fit_weights(cut.ratings for cut in cuts),
             }
+
+
+def _optional(signals: Signals, present: Snapshot) -> list[slice]:
+    """The families that must earn their place: those of which nothing is expected, or all in large data."""
+    is_large = len(present.pairs.items) > _LARGE
+    return [columns for columns in signals.columns if is_large or not signals.prior[:, columns].any()]
 
 
 def _rating_tables(snapshot: Snapshot, settings: Settings) -> Learned:

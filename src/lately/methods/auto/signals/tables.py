@@ -18,6 +18,7 @@ from lately.model.tables import Learned, Table
 from lately.model.words import some_of
 
 _UNIT = 0.2  # of a typical item's strongest link
+_WITHOUT_TIMES = "Often chosen together with {}."
 
 
 class Links(NamedTuple):
@@ -82,7 +83,8 @@ class TableFamily:
         return None
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
-        return self.sentence.format(some_of(data, behind) or "your earlier choices")
+        sentence = self.sentence if data.stats.span else _WITHOUT_TIMES
+        return sentence.format(some_of(data, behind) or "your earlier choices")
 
 
 def _without_erased(table: ItemTable) -> ItemTable:

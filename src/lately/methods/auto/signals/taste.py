@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _FITTED = "close_vectors"
 class VectorFamily:
     """value(u, i) = output_i · Σ_j weight(j) · input_j / √Σ_j weight(j)², for each `Decay` in `priors`."""
 
+    reason: ClassVar[str] = "taste"
+
     name: str
     vectors: Callable[[Snapshot, Settings], ItemVectors]
     depth: int
@@ -35,8 +37,6 @@ class VectorFamily:
     priors: Mapping[Decay, float]
     is_cosine: bool = False
     """Whether only a profile's direction counts. Else a history whose items agree counts for more."""
-    reason: str = "taste"
-    sentence: str = "Appeals to the same people as {}."
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -64,7 +64,7 @@ class VectorFamily:
         return tables[f"{self.name}.items"]
 
     def describe(self, data: Data, item: int, behind: np.ndarray) -> str:
-        return self.sentence.format(some_of(data, behind) or "your earlier choices")
+        return f"Appeals to the same people as {some_of(data, behind) or 'your earlier choices'}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,8 +130,6 @@ CROWD = TakersFamily(
     scale=3.0,
     priors={Decay.MEDIUM: 0.0, Decay.ALL: 0.1},
     is_cosine=True,
-    reason="your crowd",
-    sentence="Chosen lately by people with a taste for {}.",
 )
 
 BROAD_TASTE = VectorFamily(
