@@ -1,5 +1,6 @@
 """Product pages."""
 
+import numpy as np
 import polars as pl
 import pytest
 from sales import sales
@@ -75,6 +76,25 @@ def test_text_decides_between_pairs_that_users_share_alike():
         ("rake", "events"),
         ("cake", "events"),
     ]
+
+
+@pytest.mark.parametrize(("times", "expected"), [(1, ["rake", "cake"]), (100, ["cake", "rake"])])
+def test_an_unlike_item_leads_a_page_only_on_the_word_of_many_users(times, expected):
+    baskets = [("spade", "cake")] * 5 + [("spade", "rake")] * 3 + [("rake",)] * 5
+    events = sales([(user, item, 0) for user, basket in enumerate(baskets * times) for item in basket])
+    model = lately.Popular().fit(events, items=catalog())
+    assert model.similar("spade", min_shared=3)["similar"].to_list() == ["cake", "rake"]
+    assert model.similar("spade")["similar"].to_list() == expected
+
+
+def test_a_new_color_of_a_bestseller_is_high_on_its_page():
+    random = np.random.default_rng(0)
+    titles = {f"other{n}": f"kind{n % 20} no{n}" for n in range(100)}
+    rows = [(user, f"other{n}", 0) for user in range(2000) for n in random.integers(100, size=3)]
+    rows += [(user, "green", 0) for user in range(300)]
+    titles |= {color: f"Regency bone china teacup and saucer, {color}" for color in ("green", "blue")}
+    model = lately.Popular().fit(sales(rows), items=catalog(titles))
+    assert ("blue", "text") in page(model, "green")
 
 
 def test_a_page_takes_the_options_of_lists(shop):

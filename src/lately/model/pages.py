@@ -1,10 +1,15 @@
 """Product pages: the items that go with an item, by its users and by what both items say.
 
-    score(i, j) = sim(i, j) + base(i, j) · (exp(Σ_f w_f · cos_f(i, j)) - 1) / 2
+    score = sim · trust + base · (lift - 1) / 2
+    lift  = exp(Σ_f w_f · cos_f)
+    trust = (votes + 10 · (1 - 1 / lift)²) / (votes + 10)
 
-`sim` is the cosine of `similar.LikedTogether`. The second term is half of what the likeness of the two
-items' text would lead one to expect, and is all that a pair without shared users has. Its weights are
-learned by a Poisson regression of `sim` on `SIGNALS`, over pairs of items with like text.
+`sim` is the cosine of `similar.LikedTogether`, and `votes` is its numerator. `base` is the sim to expect of
+two unlike items, and like text multiplies that by `lift`. Their weights are learned by a Poisson regression
+of `sim` on `SIGNALS`, over pairs of items with like text.
+
+A few shared users may be chance, so `trust` asks the text to vouch for them; many need no such help. The
+second term is half of what the text would lead one to expect, and is all that a pair without them has.
 """
 
 from functools import cached_property
@@ -35,7 +40,7 @@ _LEAST_LIKENESS = 0.02  # below this, two items share only terms that nearly all
 _TEXT_SHARE = 0.5  # what text leads one to expect counts for less than what users did
 _CEILING = 0.1  # text alone never beats a pair that users clearly put together
 _APPEAL = 0.15  # the power of an item's demand by which the search prefers it
-
+_DOUBT = 10  # votes; a pair with so many keeps half of its sim, however unlike its text
 
 _IDLE_SHARE = 1 / 5  # of the span, and
 _IDLE_TIME = 90 * DAY  # at least this long without an event, and an item seems discontinued
@@ -100,8 +105,11 @@ class Pages:
             return by_users
         by_text = _alike(self.search, items, eligible & is_current)
         scores = by_users.plus(by_text.select(~np.isin(_keys(by_text), _keys(by_users), assume_unique=True)))
-        expected = self._expected(self._pairs(self.search, items, scores))
-        return scores._replace(values=scores.values + np.where(is_current[scores.items], expected, 0))
+        terms = self._weights[:, None] * SIGNALS.values(_tempered(self._pairs(self.search, items, scores)))
+        base = np.exp(sum(terms[~_IS_TEXT]))
+        lift = np.where(is_current[scores.items], np.exp(sum(terms[_IS_TEXT])), 1)
+        trust = _trust(self.together.shared_votes(items, scores), lift)
+        return scores._replace(values=scores.values * trust + _expected(base, lift))
 
     def lists(
         self,
@@ -138,14 +146,6 @@ class Pages:
         index = index_text(self.data)
         return None if index is None else TextSearch(index, (self._votes + 1) ** _APPEAL)
 
-    def _expected(self, pairs: ItemPairs) -> np.ndarray:
-        # Bestsellers go with everything. Tempering their lead keeps a page on its subject.
-        halfway = (pairs.listed_fans + pairs.own_fans) / 2
-        tempered = pairs._replace(listed_fans=np.minimum(pairs.listed_fans, halfway))
-        terms = self._weights[:, None] * SIGNALS.values(tempered)
-        expected = _TEXT_SHARE * np.exp(sum(terms[~_IS_TEXT])) * np.expm1(sum(terms[_IS_TEXT]))
-        return np.asarray(expected / (1 + expected / _CEILING))
-
     def _pairs(self, search: TextSearch, items: np.ndarray, listed: Scores) -> ItemPairs:
         n_fans = self.together.n_fans
         return ItemPairs(
@@ -180,6 +180,30 @@ class Pages:
         alike.values[in_alike] = by_users.values[in_users]
         values = SIGNALS.values(self._pairs(self.search, items, alike))
         return fit_rates(values, alike.values, SIGNALS.prior, _PENALTY, SIGNALS.least)
+
+
+def _tempered(pairs: ItemPairs) -> ItemPairs:
+    """With the listed item's fans drawn toward those of the page's own item.
+
+    Bestsellers go with everything, so halving their lead keeps a page on its subject. An item of nearly
+    the same title is a variant, such as a new color, which belongs on the page however little it has sold.
+    """
+    lead = pairs.listed_fans - pairs.own_fans
+    pull = np.where(lead > 0, 1 / 2, pairs.cosines[:, Field.TITLE] ** 2)
+    return pairs._replace(listed_fans=pairs.listed_fans - pull * lead)
+
+
+def _trust(votes: np.ndarray, lift: np.ndarray) -> np.ndarray:
+    """The share of its sim that each pair keeps."""
+    explained = 1 - 1 / lift  # of the users that such a pair shares, the part that is due to its likeness
+    vouched = explained**2  # so that one broad tag in common says little
+    return np.asarray((votes + _DOUBT * vouched) / (votes + _DOUBT))
+
+
+def _expected(base: np.ndarray, lift: np.ndarray) -> np.ndarray:
+    """What its text adds to each pair's score."""
+    expected = _TEXT_SHARE * base * (lift - 1)
+    return np.asarray(expected / (1 + expected / _CEILING))
 
 
 def _seem_discontinued(item_filter: ItemFilter) -> np.ndarray:

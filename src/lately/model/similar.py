@@ -62,6 +62,11 @@ class LikedTogether:
         """Every item that goes with each of these."""
         return Scores(*cosines(self._likes, self._padded_fans, items.astype(np.int32), min_shared))
 
+    def shared_votes(self, items: np.ndarray, scores: Scores) -> np.ndarray:
+        """The numerator of each of these items' scores: how much evidence it rests on."""
+        own_fans = self._padded_fans[items].repeat(np.diff(scores.indptr))
+        return np.asarray(scores.values * np.sqrt(own_fans * self._padded_fans[scores.items]))
+
     def share(self, items: np.ndarray, others: np.ndarray, min_shared: int) -> np.ndarray:
         """Whether each of `items` has at least so many fans in common with its entry in `others`."""
         return share_fans(self._likes, items, others, min_shared)
