@@ -52,6 +52,12 @@ def test_markup_and_links_are_not_words():
     [
         ("title", ["Regency teacup", "Regency plate", "Spade"], "“regency” in the title"),
         ("category", ["Home > Tea Sets", "Gifts > tea sets", "Tea"], "the category Tea Sets"),
+        ("title", ["Brave (2012)", "Argo (2012)", "Up (2009)"], "the year 2012"),
+        ("title", ["Diary 2012", "Planner 2012", "Spade"], "“2012” in the title"),
+        ("title", ["Red Dawn (2012)", "Red Tails (2012)", "Up"], "“red” in the title; the year 2012"),
+        ("category", ["Family|Fantasy", "Family|Fantasy", "War"], "the categories Family and Fantasy"),
+        ("color", ["red, blue", "red, blue", "green"], "the colors red and blue"),
+        ("tags", ["gift, tea", "gift, tea", "tool"], "the tags gift and tea"),
         ("brand", ["Acme, Inc.", "ACME, Inc.", "Bolt, Inc."], "the brand Acme, Inc."),
         ("color", ["dark red", "dark red", "dark blue"], "the color dark red"),
         ("care", ["wash by hand " * 9, "hand made", "steel " * 30], "“hand” in the care"),

@@ -1,5 +1,6 @@
 """The items that are most like a given one by their text, and what two items share, in words."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from lately.kernels.terms import (
 )
 from lately.model.data import Data
 from lately.model.text.index import TextIndex, index_text
-from lately.model.text.terms import WORDS, Field, spellings, text_attributes
+from lately.model.text.terms import WORDS, Attribute, Field, spellings, text_attributes
 from lately.model.words import with_and
 
 _SHARES = {Field.TITLE: 1.0, Field.TAGS: 0.5, Field.BRAND: 0.4, Field.DESCRIPTION: 0.8, Field.EMBEDDING: 1.5}
@@ -28,6 +29,7 @@ _UNIVERSAL = 0.8  # the share from which it says nothing, like an export's "Stat
 _RARE = 20  # items; a word that no more have is never common
 _LONGEST_FILLER = 3  # letters
 _NEAR = 0.2  # the cosine from which embeddings are called alike
+_YEAR = re.compile(r"\(((?:18|19|20)\d\d)\)")
 
 
 class Alike(NamedTuple):
@@ -98,6 +100,7 @@ def shared(data: Data, item: int, other: int) -> str:
         index.keys[terms[index.frequencies[terms] > max(_RARE, _COMMON * index.first_size[0])]].tolist()
     )
 
+    year = _shared_year(data, item, other)
     phrases = []
     for attribute in sorted(text_attributes(data.catalog), key=lambda attribute: attribute.field):
         spelled = spellings(data.catalog, attribute, item)
@@ -105,14 +108,36 @@ def shared(data: Data, item: int, other: int) -> str:
         names = [
             spelled[key] for key in in_attribute if key not in common or _tells(spelled[key], attribute.field)
         ]
-        del names[_NAMED:]
-        if names and attribute.field in WORDS:
-            phrases.append(f"{with_and([f'“{name}”' for name in names])} in the {attribute.name}")
-        elif names:
-            phrases.append(f"the {attribute.name} {with_and(names)}")
+        if attribute.field == Field.TITLE and year in names:
+            names.remove(year)
+        if names:
+            phrases.append(_phrase(attribute, names[:_NAMED]))
+    if year:
+        phrases.append(f"the year {year}")
     if index.vectors[item] @ index.vectors[other] > _NEAR:
         phrases.append("a like embedding")
     return "; ".join(phrases)
+
+
+def _shared_year(data: Data, item: int, other: int) -> str | None:
+    """The year that both titles give in brackets, as in "Brave (2012)". A reader sees no word in it."""
+    titles = data.catalog.texts("title", np.array([item, other]))
+    mine, theirs = (set(_YEAR.findall(title or "")) for title in titles)
+    return max(mine & theirs, default=None)
+
+
+def _phrase(attribute: Attribute, names: list[str]) -> str:
+    if attribute.field in WORDS:
+        return f"{with_and([f'“{name}”' for name in names])} in the {attribute.name}"
+    noun = attribute.name if len(names) == 1 else _plural(attribute.name)
+    return f"the {noun} {with_and(names)}"
+
+
+def _plural(noun: str) -> str:
+    """A name like `tags` is one already."""
+    if re.search("[^aeiou]y$", noun):
+        return f"{noun[:-1]}ies"
+    return noun if noun.endswith("s") else f"{noun}s"
 
 
 def _tells(common_term: str, field: Field) -> bool:
