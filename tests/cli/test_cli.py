@@ -3,8 +3,10 @@
 import io
 import os
 import pty
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -90,6 +92,17 @@ def test_update_adds_and_erases(run, shop, tmp_path):
     (tmp_path / "new.csv").write_text("user,item,rating,timestamp\n9000,1,5,2025-01-01\n")
     run("update", shop / "model", tmp_path / "new.csv", "--remove-user", 1, 2, "-o", tmp_path / "new")
     assert set(lately.load(tmp_path / "new").users) == {*range(3, 601), 9000}
+
+
+def test_update_alone_upgrades_a_released_file_once(run, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored" / "1-shop-auto.lately", tmp_path / "old.lately")
+    before = run("recommend", "old.lately", "--all", cwd=tmp_path)
+    assert "`lately update old.lately`" in before.stderr
+    run("update", "old.lately", cwd=tmp_path)
+    after = run("recommend", "old.lately", "--all", cwd=tmp_path)
+    assert "again from its events" not in after.stderr
+    assert after.stdout == before.stdout
+    assert "nothing to do" in run("update", "old.lately", status=2, cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize(

@@ -71,12 +71,17 @@ def update(
     store: StoreOption = None,
     reading: Reading,
 ) -> None:
-    """Add new events to a model, change its catalog, or erase users and items from it."""
+    """Add new events to a model, change its catalog, or erase users and items from it.
+
+    With none of these, it saves a model file of an earlier release in today's format.
+    """
     from lately.methods import load
+    from lately.model.storage import has_older_format
     from lately.model.update import updated
     from lately.serve.commands import update_over
 
-    if not (events or remove_user or remove_item or remove_users or remove_items or reading.items):
+    has_changes = events or remove_user or remove_item or remove_users or remove_items or reading.items
+    if not (has_changes or has_older_format(model)):
         raise InputError(
             "There is nothing to do. Give new events, --items FILE, --remove-user ID or --remove-item ID."
         )

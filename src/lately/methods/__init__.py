@@ -65,6 +65,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     if relearn is None:
         return Model(state, data or state.prepared())
     logging.getLogger("lately").warning(
-        f"Learning {path} again from its events, because {relearn}. Save it to spare that next time."
+        f"Learning {path} again from its events, because {relearn}. "
+        f"To spare that next time, save it: `lately update {path}` does."
     )
     return Model.learned(state)

@@ -61,6 +61,12 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
         return file.read(_MAGIC_AT.stop)[_MAGIC_AT] == _MAGIC
 
 
+def has_older_format(path: Path) -> bool:
+    with _as_input_errors(path):
+        about, _ = _open(path)
+        return int(about["version"]) < FORMAT
+
+
 def write_model(path: str | os.PathLike[str], state: ModelState, data: Data) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
