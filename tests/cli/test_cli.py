@@ -68,7 +68,8 @@ def test_a_first_run_needs_no_options(run, data):
 def test_the_command_gives_what_the_library_gives(run, shop, words, ask, monkeypatch):
     monkeypatch.chdir(shop)
     model = lately.DynamicNeighbors(k=20).fit("ratings.csv", items="items.csv")
-    assert_frame_equal(table(run(*words.split())), ask(model), check_exact=True)
+    expected = ask(model).cast({pl.Int32: pl.Int64})  # CSV does not tell how wide an integer was
+    assert_frame_equal(table(run(*words.split())), expected, check_exact=True)
 
 
 @pytest.mark.parametrize(
