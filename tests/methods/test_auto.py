@@ -83,6 +83,17 @@ def test_follows_the_order_of_a_series():
     assert (lists["item"].to_numpy() == (starts[:, 0] + 8) % 200).mean() > 0.8
 
 
+def test_with_little_to_learn_from_a_user_who_left_gets_more_of_their_lasting_taste():
+    """Both users' last three items were of another club."""
+    items = [0, 1, 2, 3, 4, 5, 100, 101, 102]
+    steps = np.arange(9) / 1000
+    left = table([1000] * 9, items, 50 + steps)
+    here = table([1001] * 9, items, 100 + steps)
+    model = lately.Auto(cuts=0).fit(pl.concat([clubs(), left, here]))
+    assert sum(item < 100 for item in top(model, 1000, n=5)) >= 3
+    assert all(item >= 100 for item in top(model, 1001, n=5))
+
+
 def test_learns_that_users_work_down_the_alphabet():
     """Too few users take the same steps for that to show the way."""
     rng = np.random.default_rng(0)

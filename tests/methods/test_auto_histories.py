@@ -61,8 +61,7 @@ def test_a_user_in_mid_visit_goes_on_and_one_who_has_been_away_starts_anew(learn
     assert top(model, watching, n=1) == [22]
     assert top(model, away, n=1)[0] in FRONT_PAGE
 
-    model = unlearned.update(latest)
-    assert top(model, watching, n=1) == top(model, away, n=1)
+    assert top(unlearned.update(latest), away, n=1)[0] not in FRONT_PAGE
 
 
 @pytest.mark.parametrize(("followed", "other"), [(20, 60), (60, 20)])

@@ -18,6 +18,7 @@ from lately.kernels.threads import run_blocks
 from lately.methods.auto import ratings
 from lately.methods.auto.batch import Batch
 from lately.methods.auto.blend import Blend, Signals
+from lately.methods.auto.lasting import with_lasting_taste
 from lately.methods.auto.new_items import training as new_items
 from lately.methods.auto.replay import Cases, Replay, basket_cases, later_cases
 from lately.methods.auto.signals.family import Settings
@@ -72,6 +73,7 @@ def learn(present: Snapshot, signals: Signals, settings: Settings, most_cuts: in
             lists = [each for cut in cuts for each in cut.lists]
             reasons = [signal.reason for signal in signals.declared]
             weights = fit_weights(lists, signals.prior, reasons, _optional(signals, present))
+            weights = with_lasting_taste(weights, signals, lists)
             in_use = compress(by_family, [weights[:, columns].any() for columns in signals.columns])
             return {
                 **_joined([*in_use, *for_ratings]),
