@@ -131,6 +131,9 @@ class Parts:
         show("`auto`, all users' top 10", mine["lists"], "implicit's ALS, 64 factors", als["lists"])
         show("`auto`, one user's top 10", mine["query"], "implicit's ALS, 64 factors", als["query"])
         show("the same with `history=`, a frame of two events", mine["live"], "without", mine["query"])
+        full = ours("auto_with_every_signal", self.large)
+        show("`auto` with every signal, all users' top 10", full["lists"], "implicit's ALS", als["lists"])
+        show("`auto` with every signal, one user's top 10", full["query"], "implicit's ALS", als["query"])
 
     def auto_avx2(self):
         mine = ours("auto", self.large, avx2=True)

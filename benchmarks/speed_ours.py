@@ -1,5 +1,6 @@
 """Our side of speed.py, through the public library, one job a process."""
 
+import math
 from statistics import median
 
 import polars as pl
@@ -79,6 +80,16 @@ def auto(path, model_file=None):
     if model_file:
         model.save(model_file)
     return times
+
+
+def auto_with_every_signal(path):
+    """Synthetic ratings have no order, so a fit drops most signals. Real data keeps more, and at most all."""
+    from lately.methods.auto import training
+
+    training._LARGE = math.inf
+    warm_up(path, "auto")
+    model = lately.fit(path)
+    return {"query": one_user(model), "lists": all_lists(model)}
 
 
 def write_catalog(path):
