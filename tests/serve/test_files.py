@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import stat
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,6 +19,8 @@ from serving import LATEST, NEVER, command, eventually, orders, serve, store  # 
 
 import lately
 from lately.reading.database import database_url
+from lately.serve.opening import Settings
+from lately.serve.refresh import Refresher
 
 # ruff: noqa: F811 (`serve` and `store` are fixtures)
 
@@ -79,6 +82,15 @@ def test_a_backup_under_traffic_restores(serve, store, model, tmp_path, request)
     server = serve(*empty)
     assert [server.count(user) for user in (before[0], before[-1], sent[-1], 5)] == [1, 1, 0, 0]
     assert server.add(event(before[-1]), event(sent[-1])) == {"stored": 1, "duplicates": 1}
+
+
+def test_a_start_on_an_empty_store_keeps_its_lock_on_the_file(model):
+    """Without it, the next program to close the store would delete the service's write-ahead file."""
+    path = model.with_name(f"{model.name}.db")
+    with closing(Refresher(model, path, Settings(60, 60)).service.store):
+        visit = f"c = sqlite3.connect({str(path)!r}); c.execute('PRAGMA user_version'); c.close()"
+        subprocess.run([sys.executable, "-c", f"import sqlite3; {visit}"], check=True)
+        assert path.with_name(f"{path.name}-wal").exists()
 
 
 def test_an_older_store_beside_a_newer_model(serve, store, model, tmp_path, request):

@@ -36,6 +36,9 @@ def fill_if_empty(store: Store, copy: Path) -> bool:
     """Restore a backup into a store that has no facts yet. Return whether the copy was of this store."""
     if not store.is_empty() or not copy.is_file():
         return False
+    # Opening a store reads its file's header, and closing a file drops all of a process's locks on it.
+    if copy.resolve() == Path(store.database.name):
+        return False
     backup = Store(copy)
     try:
         if backup.salt != store.salt or backup.is_empty():
