@@ -148,13 +148,14 @@ class Service:
         return replace(View.of(view.base.with_state(state)), is_urgent=True)
 
 
-def keep_doing(work: Callable[[], None], seconds: float) -> None:
-    """In the background, each time after a pause. `Service.attempt` reports any failure."""
+def keep_doing(work: Callable[[], None], seconds: float, *, delay: float = 0) -> None:
+    """In the background, with a pause of `seconds` each time. `Service.attempt` reports any failure."""
 
     def repeat() -> None:
+        time.sleep(delay)
         while True:
-            time.sleep(seconds)
             with suppress(Exception):
                 work()
+            time.sleep(seconds)
 
     threading.Thread(target=repeat, daemon=True).start()

@@ -34,8 +34,9 @@ class Measurer:
             raise InputError(f"Cannot use the store: {error}. Check --store.") from None
 
     def start(self) -> None:
-        keep_doing(self.flush, FLUSH_SECONDS)
-        keep_doing(self._tally, TALLY_SECONDS)
+        # Not at once: a start empties the store's write-ahead file, which a reader would hold up.
+        keep_doing(self.flush, FLUSH_SECONDS, delay=FLUSH_SECONDS)
+        keep_doing(self._tally, TALLY_SECONDS, delay=TALLY_SECONDS)
 
     def stop(self) -> None:
         with suppress(StoreDown):
