@@ -14,6 +14,8 @@ CONSTANT, ACTIVITY, AWAY, LONG_GONE, PAUSE, FAME, STALENESS = range(N_CONTEXTS)
 the time between their last two events; how well known their latest items are; and how old those were then."""
 CONTEXT_LIMIT = 2.5
 """Each is scaled to lie between 0 and this."""
+LONG_GONE_UNIT = 3
+"""`LONG_GONE` is ln(1 + absence / a brief absence) over this."""
 
 _VISIT = 1800e6  # microseconds without an event, after which a user has half left
 _SHORT_PAUSE = 10e6  # microseconds
@@ -57,7 +59,7 @@ def fill_contexts(latest: Latest, decay: int, present: Present, out: np.ndarray)
         contexts[CONSTANT] = 1
         contexts[ACTIVITY] = math.log1p(size) / 3
         contexts[AWAY] = CONTEXT_LIMIT * absence / (absence + _VISIT)
-        contexts[LONG_GONE] = math.log1p(min(_in_spans(absence, present), 1) / _BRIEF) / 3
+        contexts[LONG_GONE] = math.log1p(min(_in_spans(absence, present), 1) / _BRIEF) / LONG_GONE_UNIT
         contexts[PAUSE] = math.log1p(pause / _SHORT_PAUSE) / 8
         contexts[FAME] = fame / total
         contexts[STALENESS] = staleness / total

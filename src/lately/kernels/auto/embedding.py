@@ -45,14 +45,14 @@ def add_profiles(
                     squares += weight * weight if slot else np.float32(0)
                     add_row(profile, vectors[slot], weight)
             if is_cosine:
-                squares = _square(profile) + np.float32(1e-18) * squares
+                squares = squared_length(profile) + np.float32(1e-18) * squares
             factor = np.float32(scale / np.sqrt(squares))
             for at in range(len(profile)):
                 profile[at] *= factor
 
 
 @inlined
-def _square(row: np.ndarray) -> np.float32:
+def squared_length(row: np.ndarray) -> np.float32:
     total = np.float32(0)
     for value in row:
         total += value * value

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lately.kernels.auto.embedding import add_row
+from lately.kernels.auto.embedding import add_row, squared_length
 from lately.kernels.jit import kernel
 
 
@@ -28,9 +28,6 @@ def add_takers(
             own[at] = 0
         for event in events:
             add_row(own, vectors[slots[event]], strengths[event])
-        square = np.float32(1e-18)
-        for value in own:
-            square += value * value
-        scale = np.float32(1 / np.sqrt(square))
+        scale = np.float32(1 / np.sqrt(squared_length(own) + np.float32(1e-18)))
         for event in events:
             add_row(out[slots[event]], own, weights[event] * scale)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lately.events.histories import Histories
-from lately.kernels.auto.contexts import LONG_GONE
+from lately.kernels.auto.contexts import LONG_GONE, LONG_GONE_UNIT
 from lately.kernels.lists import NO_ITEMS, Barred, Rules, make_lists
 from lately.kernels.rows import row_sums
 from lately.kernels.terms import (
@@ -117,7 +117,7 @@ class Pairs:
     @property
     def presence(self) -> np.ndarray:
         """1 for a user who is here now, and toward 0 with their absence."""
-        return np.asarray(np.exp(-3 * self.users.batch.contexts[:, LONG_GONE, None]))
+        return np.asarray(np.exp(-LONG_GONE_UNIT * self.users.batch.contexts[:, LONG_GONE, None]))
 
     @cached_property
     def _cosines(self) -> np.ndarray:

@@ -49,7 +49,7 @@ class VectorFamily:
         vectors = ItemVectors.from_tables(self.name, tables)
         if vectors is None:
             return None
-        tiles = tiles_of(vectors)
+        tiles = _tiles_of(vectors)
         decays = np.array(list(self.priors))
 
         def evidence(batch: Batch) -> Profiles:
@@ -84,7 +84,7 @@ class TakersFamily(VectorFamily):
         return self.from_takers(snapshot, fitted).to_tables(self.name)
 
 
-def tiles_of(vectors: ItemVectors) -> Callable[[Shortlist], np.ndarray]:
+def _tiles_of(vectors: ItemVectors) -> Callable[[Shortlist], np.ndarray]:
     """The outputs in the order of the shortlist, up to the last that has one. They are laid out once."""
     return cache(lambda shortlist: tiled(vectors.outputs[np.trim_zeros(vectors.slots[shortlist.items], "b")]))
 
